@@ -1,0 +1,1 @@
+"""Grids, images and transforms. The world is LPS millimetres; indices are in array order."""
