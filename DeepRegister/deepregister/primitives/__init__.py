@@ -1,0 +1,20 @@
+"""The few operations that all algorithms are written in.
+
+Volumes are float32 tensors of shape (channels, depth, height, width). Positions and
+displacements are in voxels, in array order.
+"""
+
+from .derivatives import jacobian_determinant, spatial_gradient
+from .filters import blur, resize
+from .inversion import invert_displacement
+from .sampling import sample, warp
+
+__all__ = [
+    "blur",
+    "invert_displacement",
+    "jacobian_determinant",
+    "resize",
+    "sample",
+    "spatial_gradient",
+    "warp",
+]
