@@ -1,0 +1,1 @@
+"""Deformable refinement on one pair, coarse to fine."""
