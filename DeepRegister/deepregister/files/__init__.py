@@ -1,0 +1,1 @@
+"""Reading and writing. A file is read right, or refused with an `InputError` that says why."""

@@ -1,0 +1,203 @@
+"""DICOM series, placed by each slice's own position: tilted and unevenly spaced ones too."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..geometry.grid import Grid, affine_matrix
+from ..geometry.image import Image
+from . import itk
+
+SAME_PLACE_MM = 0.01
+EVEN_STEPS = 0.05  # share of a step by which a slice may miss its place: positions are rounded
+MAX_UPSAMPLING = 4  # of an uneven series, whose smallest step may be tiny
+
+
+@dataclass(frozen=True)
+class Slice:
+    path: Path
+    index_in_file: int
+    instance: int
+    series: str
+    title: str
+    shape: tuple[int, int]
+    position_mm: np.ndarray
+    steps_mm: np.ndarray  # columns: to the next row, and to the next column
+    thickness_mm: float
+
+    def stacks_with(self, other: "Slice") -> bool:
+        return self.shape == other.shape and np.allclose(self.steps_mm, other.steps_mm, atol=1e-3)
+
+
+def read_series(path: Path) -> list[Image]:
+    """The frames of a folder's only series, or of the series to which a file belongs."""
+    if path.is_dir():
+        stacks = _stacks([file for file in sorted(path.rglob("*")) if file.is_file()])
+        if not stacks:
+            raise InputError(f"{path} is a folder without a DICOM image that has a position")
+        if len(stacks) > 1:
+            listed = "; ".join(
+                f"{stack[0].title}, {len(stack)} slices: {stack[0].path.relative_to(path)}"
+                for stack in stacks[:8]
+            )
+            raise InputError(
+                f"{path} holds {len(stacks)} DICOM series; pick one by giving a file of it ({listed})"
+            )
+        return _frames(stacks[0], path)
+    if not _slices(path):
+        return _radiograph(path)
+    stacks = _stacks([file for file in sorted(path.parent.iterdir()) if file.is_file()])
+    own = [stack for stack in stacks if any(path.samefile(item.path) for item in stack)]
+    if len(own) > 1:
+        raise InputError(f"{path} holds slices in {len(own)} orientations, not one volume")
+    return _frames(own[0], path)
+
+
+def _radiograph(path: Path) -> list[Image]:
+    """A single picture without a position, as a 2D image."""
+    with itk.reading(path, "DICOM") as name:
+        image = sitk.ReadImage(name, imageIO="GDCMImageIO")
+    if image.GetDepth() > 1:
+        raise InputError(
+            f"{path} has {image.GetDepth()} frames, but not their positions; convert it to NRRD in Slicer"
+        )
+    return itk.frames_from_sitk(image[:, :, 0], str(path))
+
+
+def _stacks(files: list[Path]) -> list[list[Slice]]:
+    by_series: dict[str, list[list[Slice]]] = defaultdict(list)
+    seen = set()
+    for item in (item for file in files for item in _slices(file)):
+        identity = (
+            item.series,
+            item.instance,
+            item.index_in_file,
+            *item.position_mm,
+            *item.steps_mm.flat,
+        )
+        if identity in seen and item.instance >= 0:  # a copy of a file
+            continue
+        seen.add(identity)
+        stacks = by_series[item.series]
+        if not (home := next((stack for stack in stacks if item.stacks_with(stack[0])), [])):
+            stacks.append(home)
+        home.append(item)
+    return [stack for stacks in by_series.values() for stack in stacks]
+
+
+def _slices(path: Path) -> list[Slice]:
+    """The file's slices; none if it is no DICOM image, or has no position."""
+    with path.open("rb") as file:
+        is_marked = file.read(132)[128:] == b"DICM"
+    if path.name.startswith("._") or not (is_marked or path.suffix.lower() in (".dcm", ".ima")):
+        return []
+    try:
+        header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+        count = int(header.get("NumberOfFrames") or 1)
+        is_mosaic = "MOSAIC" in (header.get("ImageType") or ())
+        if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
+            return []
+        slices = [item for index in range(count) if (item := _slice(header, path, index))]
+    except Exception as error:  # pydicom has no one error for a damaged file
+        raise InputError(f"{path} is a damaged DICOM file ({type(error).__name__})") from None
+    if is_mosaic and slices:
+        raise InputError(f"{path} is a Siemens mosaic; convert the series with dcm2niix")
+    return slices
+
+
+def _slice(header: pydicom.Dataset, path: Path, index: int) -> Slice | None:
+    def lookup(group: str, keyword: str) -> Any:
+        own = header.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
+        for holder in (*own, *header.get("SharedFunctionalGroupsSequence", [])):
+            if holder.get(group):
+                return holder.get(group)[0].get(keyword)
+        return header.get(keyword)
+
+    position = lookup("PlanePositionSequence", "ImagePositionPatient")
+    orientation = lookup("PlaneOrientationSequence", "ImageOrientationPatient")
+    spacing = lookup("PixelMeasuresSequence", "PixelSpacing")
+    if not (position and orientation and spacing and header.get("Rows")):
+        return None
+    directions = np.array(orientation, float).reshape(2, 3)[::-1].T
+    return Slice(
+        path,
+        index,
+        instance=int(header.get("InstanceNumber") or -1),
+        series=str(header.get("SeriesInstanceUID", "")),
+        title=f"series {header.get('SeriesNumber') or '?'} {header.get('SeriesDescription') or ''}".strip(),
+        shape=(int(header.Rows), int(header.Columns)),
+        position_mm=np.array(position, float),
+        steps_mm=directions / np.linalg.norm(directions, axis=0) * np.array(spacing, float),
+        thickness_mm=float(lookup("PixelMeasuresSequence", "SliceThickness") or 1.0),
+    )
+
+
+def _frames(stack: list[Slice], source: Path) -> list[Image]:
+    """Slices at the same place are time points or echoes, in the order of their numbers."""
+    if len(stack) * stack[0].shape[0] * stack[0].shape[1] > itk.MAX_VOXELS:
+        raise InputError(f"{source} has more than the limit of {itk.MAX_VOXELS:,} voxels")
+    normal = np.cross(stack[0].steps_mm[:, 1], stack[0].steps_mm[:, 0])
+    normal /= np.linalg.norm(normal)
+    places: list[list[Slice]] = []
+    for item in sorted(stack, key=lambda item: item.position_mm @ normal):
+        if not places or (item.position_mm - places[-1][0].position_mm) @ normal > SAME_PLACE_MM:
+            places.append([])
+        places[-1].append(item)
+    if len({len(place) for place in places}) > 1:
+        raise InputError(
+            f"{source} has several slices at some positions only: it mixes acquisitions, or is incomplete"
+        )
+    ordered = [
+        sorted(place, key=lambda item: (item.instance, item.index_in_file)) for place in places
+    ]
+    return [_volume(frame, normal, source) for frame in zip(*ordered, strict=True)]
+
+
+def _volume(slices: tuple[Slice, ...], normal: np.ndarray, source: Path) -> Image:
+    first = slices[0]
+    read = lru_cache(maxsize=1)(_pixels)  # an enhanced file holds many slices
+    voxels = np.stack([read(item.path)[item.index_in_file] for item in slices])
+    step_mm = normal * first.thickness_mm
+    if len(slices) > 1:
+        offsets_mm = np.array([item.position_mm - first.position_mm for item in slices])
+        shares = offsets_mm @ normal / (offsets_mm[-1] @ normal)
+        pixel_mm = np.linalg.norm(first.steps_mm, axis=0).min()
+        if np.abs(offsets_mm - np.outer(shares, offsets_mm[-1])).max() > pixel_mm / 4:
+            raise InputError(
+                f"{source} has slices that are shifted against each other, not one stack"
+            )
+        voxels = _evenly_spaced(voxels, shares)
+        step_mm = offsets_mm[-1] / (len(voxels) - 1)  # along the table: tilt shears the grid
+    matrix = affine_matrix(np.column_stack([step_mm, first.steps_mm]), first.position_mm)
+    return Image(voxels, Grid((len(voxels), *first.shape), matrix))
+
+
+def _pixels(path: Path) -> np.ndarray:
+    """Each file by itself, since each may have its own rescale slope and so its own type."""
+    with itk.reading(path, "DICOM") as name:
+        return itk.frames_from_sitk(sitk.ReadImage(name, imageIO="GDCMImageIO"), str(path))[
+            0
+        ].voxels
+
+
+def _evenly_spaced(voxels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Interpolate slices that lie at `shares` of the stack's height onto even steps."""
+    count = len(shares)
+    if np.abs(shares * (count - 1) - np.arange(count)).max() <= EVEN_STEPS:
+        return voxels
+    steps = min(round(1 / np.diff(shares).min()), MAX_UPSAMPLING * (count - 1))
+    even = np.empty((steps + 1, *voxels.shape[1:]), voxels.dtype)
+    for index, place in enumerate(
+        np.interp(np.linspace(0, 1, steps + 1), shares, np.arange(count))
+    ):
+        below = min(int(place), count - 2)
+        blend = (below + 1 - place) * voxels[below] + (place - below) * voxels[below + 1]
+        even[index] = np.rint(blend) if voxels.dtype.kind in "iu" else blend
+    return even

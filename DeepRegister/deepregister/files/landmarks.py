@@ -1,0 +1,241 @@
+"""Landmark files: Slicer markups, elastix point files and plain tables. Points leave as LPS."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.grid import Grid
+from . import tables
+from .atomic import write_text
+from .paths import PathLike, ending, read_json, read_text
+
+MAX_LANDMARKS = 1_000_000
+COORDINATES = ("lps", "ras", "voxel0", "voxel1")
+ENDINGS = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json")
+WRITTEN_ENDINGS = (".csv", ".fcsv", ".json")
+RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+AXIS_COLUMNS = {"xyz": None, "lps": "lps", "ras": "ras", "ijk": "voxel", "xy": None, "ij": "voxel"}
+NAME_COLUMNS = ("label", "name", "landmark", "point", "id")
+FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+MARKUPS_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Points of shape (N, 3) in LPS millimetres; NaN where one has not been placed."""
+
+    points_mm: np.ndarray
+    names: tuple[str, ...] = ()  # none, or one for each point
+
+    @property
+    def placed(self) -> np.ndarray:
+        return np.isfinite(self.points_mm).all(axis=1)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """Points as the file has them. `system` is None where the file does not say."""
+
+    values: list[list[float]]
+    names: list[str]
+    system: str | None
+
+
+def read_landmarks(
+    path: PathLike, grid: Grid | None = None, coordinates: str | None = None
+) -> Landmarks:
+    """`coordinates`, one of `COORDINATES`, is for files that do not say; voxels need the `grid`."""
+    if coordinates not in (None, *COORDINATES):
+        raise InputError(f"coordinates is {coordinates!r}; choose from {', '.join(COORDINATES)}")
+    path = Path(path)
+    stored = {".json": _read_markups, ".fcsv": _read_fcsv}.get(ending(path), _read_table)(path)
+    if not 0 < len(stored.values) <= MAX_LANDMARKS:
+        raise InputError(
+            f"{path} has {len(stored.values):,} landmarks; it needs 1 to {MAX_LANDMARKS:,}"
+        )
+    system = stored.system or coordinates or "lps"
+    if system == "voxel":
+        if coordinates not in ("voxel0", "voxel1"):
+            raise InputError(
+                f"{path} holds voxel indices; say where they start, with --coordinates voxel0 or voxel1"
+            )
+        system = coordinates
+    points = np.array(stored.values, float) - (system == "voxel1")
+    if points.shape[1] == 2:
+        if grid is not None and not grid.is_flat:
+            raise InputError(f"{path} has two coordinates for each point, but the image is 3D")
+        points = np.pad(points, ((0, 0), (0, 1)))
+    if system.startswith("voxel"):
+        if grid is None:
+            raise InputError(f"{path} holds voxel indices, which need their image")
+        points = grid.to_world(points[:, ::-1])
+    elif system == "ras":
+        points = points * RAS_TO_LPS
+    return Landmarks(points, tuple(stored.names) if any(stored.names) else ())
+
+
+def write_landmarks(landmarks: Landmarks, path: PathLike) -> None:
+    """Write LPS points as a table, `.fcsv` or `.mrk.json`. Unplaced points keep their rows."""
+    path = Path(path)
+    check_format(path)
+    names = landmarks.names or [str(number + 1) for number in range(len(landmarks.points_mm))]
+    points = [
+        np.round(point, 6).tolist() if placed else None
+        for point, placed in zip(landmarks.points_mm, landmarks.placed, strict=True)
+    ]
+    named = list(zip(names, points, strict=True))
+    if ending(path) == ".json":
+        control_points = [
+            {
+                "label": name,
+                "position": point or [0, 0, 0],
+                "positionStatus": "defined" if point else "undefined",
+            }
+            for name, point in named
+        ]
+        markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": control_points}
+        write_text(path, json.dumps({"@schema": MARKUPS_SCHEMA, "markups": [markup]}, indent=2))
+    elif ending(path) == ".fcsv":
+        header = (
+            ["# Markups fiducial file version = 4.11"],
+            ["# CoordinateSystem = LPS"],
+            f"# columns = {FCSV_COLUMNS}".split(","),
+        )
+        rows = [
+            [
+                number + 1,
+                *(point or [0, 0, 0]),
+                0,
+                0,
+                0,
+                1,
+                1,
+                1,
+                0,
+                name,
+                "",
+                "",
+                2 if point else 0,
+                0,
+            ]
+            for number, (name, point) in enumerate(named)
+        ]
+        tables.write_table(path, header[0], [*header[1:], *rows])
+    else:
+        first = 0 if landmarks.names else 1
+        rows = [[name, *(point or [""] * 3)] for name, point in named]
+        if not landmarks.placed.all():
+            first = 0  # an empty row would be passed over, and shift the later ones
+        tables.write_table(path, ["name", "x", "y", "z"][first:], [row[first:] for row in rows])
+
+
+def check_format(path: Path) -> None:
+    if ending(path) not in WRITTEN_ENDINGS:
+        raise InputError(f"{path}: a landmark file's name must end in .csv, .fcsv or .mrk.json")
+
+
+def _read_markups(path: Path) -> _Stored:
+    content = read_json(path)
+    try:
+        markups = content["markups"]
+        if len(markups) != 1:
+            raise InputError(f"{path} holds {len(markups)} point lists; save one to each file")
+        points = markups[0].get("controlPoints", [])
+        units = markups[0].get("coordinateUnits", "mm")
+        mm_per_unit = {"mm": 1.0, "um": 1e-3}[units if isinstance(units, str) else units[0]]
+        return _Stored(
+            [(_position(point) * mm_per_unit).tolist() for point in points],
+            [str(point.get("label") or "") for point in points],
+            {"LPS": "lps", "RAS": "ras"}[markups[0].get("coordinateSystem", "LPS").upper()],
+        )
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a Slicer markups file: unexpected or missing {error}"
+        ) from None
+
+
+def _position(point: dict[str, Any]) -> np.ndarray:
+    if point.get("positionStatus", "defined").lower() != "defined" or not point.get("position"):
+        return np.full(3, np.nan)
+    return np.array(point["position"], float).reshape(3)
+
+
+def _read_fcsv(path: Path) -> _Stored:
+    lines = tables.read_lines(path)
+    comments = [
+        ",".join(line.cells).strip("#, ") for line in lines if line.cells[0].startswith("#")
+    ]
+    header = {
+        key.strip().lower(): value.strip()
+        for key, _, value in (text.partition("=") for text in comments)
+    }
+    declared = header.get("coordinatesystem", "RAS").upper()  # before Slicer 4.11, always RAS
+    if not (system := {"0": "ras", "RAS": "ras", "1": "lps", "LPS": "lps"}.get(declared)):
+        raise InputError(f"{path} has the coordinate system {declared}; save it as LPS or RAS")
+    columns = [name.strip() for name in header.get("columns", FCSV_COLUMNS).lower().split(",")]
+    if not {"x", "y", "z"} <= set(columns):
+        raise InputError(f"{path} names no columns x, y and z")
+    body = [line for line in lines if not line.cells[0].startswith("#")]
+    rows = tables.as_rows(path, body, [*columns, "status", "auto_created"])  # unnamed in Slicer 5
+    return _from_rows(rows, "xyz", system, [row.cells["status"] in ("", "2") for row in rows])
+
+
+def _read_table(path: Path) -> _Stored:
+    words = read_text(path).lower().split(maxsplit=2)
+    lines = tables.read_lines(path)
+    if words[:1] in (["point"], ["index"]) and len(lines[0].cells) == 1:
+        return _read_elastix(path, lines)
+    for axes, system in AXIS_COLUMNS.items():
+        if (rows := tables.rows_under_header(path, lines, axes)) is not None:
+            return _from_rows(rows, axes, system, [row.cells.get("defined") != "0" for row in rows])
+    return _read_bare(path, lines, None)
+
+
+def _read_elastix(path: Path, lines: list[tables.Line]) -> _Stored:
+    stored = _read_bare(
+        path, lines[2:], "lps" if lines[0].cells[0].lower() == "point" else "voxel0"
+    )
+    if lines[1].cells[0] != str(len(stored.values)):
+        raise InputError(
+            f"{path} announces {lines[1].cells[0]} points, but has {len(stored.values)}"
+        )
+    return stored
+
+
+def _read_bare(path: Path, lines: list[tables.Line], system: str | None) -> _Stored:
+    """Without a header, only two or three numbers, after a name or not, leave no doubt."""
+    lines = [line for line in lines if not line.cells[0].startswith("#")]
+    counts = [sum(map(tables.is_number, line.cells)) for line in lines]
+    start = next((index for index, count in enumerate(counts) if count > 1), len(lines))
+    titled_columns = start > 0 and len([cell for cell in lines[start - 1].cells if cell]) > 1
+    if start == len(lines) or counts[start] > 3 or titled_columns:
+        raise InputError(
+            f"{path} is not a landmark table: it needs a header line that names x, y and z"
+        )
+    axes = "xyz"[: counts[start]]
+    columns = [*["name"] * (not tables.is_number(lines[start].cells[0])), *axes]
+    rows = tables.as_rows(path, lines[start:], columns)
+    return _from_rows(rows, axes, system, [True] * len(rows))
+
+
+def _from_rows(
+    rows: list[tables.Row], axes: str, system: str | None, defined: list[bool]
+) -> _Stored:
+    placed = [
+        is_defined and any(row.cells[axis].lower() not in ("", "na", "n/a", "nan") for axis in axes)
+        for row, is_defined in zip(rows, defined, strict=True)
+    ]
+    numbers = iter(
+        tables.read_numbers([row for row, has in zip(rows, placed, strict=True) if has], axes)
+    )
+    return _Stored(
+        [next(numbers) if has else [np.nan] * len(axes) for has in placed],
+        [next((row.cells[key] for key in NAME_COLUMNS if key in row.cells), "") for row in rows],
+        system,
+    )

@@ -1,0 +1,89 @@
+"""Guards for what ITK's NIfTI code lets pass in silence."""
+
+import gzip
+import math
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from .paths import ending
+
+ENDINGS = (".nii", ".nii.gz")
+HEADER_BYTES = 352
+SHEAR_TOLERANCE = 1e-4  # cosine between two axes; ITK's own limit
+
+
+def is_nifti(header: sitk.ImageFileReader) -> bool:
+    """By the name too, as ITK copies these keys into other formats."""
+    named = ending(Path(header.GetFileName())) in (*ENDINGS, ".hdr", ".img")
+    return named and header.HasMetaDataKey("sform_code")
+
+
+def check_unsheared(header: sitk.ImageFileReader, path: Path) -> None:
+    """ITK passes over a sheared sform for the qform, which puts the voxels elsewhere."""
+    if int(header.GetMetaData("sform_code")) <= 0 or header.GetDimension() < 3:
+        return
+    sform = np.array([header.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"], float)
+    lengths = np.linalg.norm(sform, axis=0)
+    products = sform.T @ sform - np.diag(lengths**2)
+    if np.any(np.abs(products) > 10 * SHEAR_TOLERANCE * np.outer(lengths, lengths)):
+        raise InputError(
+            f"{path} has a sheared grid (gantry tilt, or an affine in its sform), which programs "
+            "place differently; give the DICOM folder, or resample it to a rectangular grid"
+        )
+
+
+def check_complete(header: sitk.ImageFileReader, path: Path) -> None:
+    """ITK fills the missing end of a file that was cut short."""
+    voxel_count = math.prod(header.GetSize()) * header.GetNumberOfComponents()
+    bits = int(header.GetMetaData("bitpix"))
+    if header.GetMetaData("datatype") in ("128", "2304"):  # RGB and RGBA count all components
+        bits = 8
+    size = _offset(header) + voxel_count * bits // 8
+    if ending(path) in ENDINGS and not _has_bytes(path, size):
+        raise InputError(
+            f"{path} is cut short or damaged: it has fewer voxels than its header says"
+        )
+
+
+def with_nans(image: sitk.Image, header: sitk.ImageFileReader, path: Path) -> sitk.Image:
+    """ITK reads NaN as 0. That is harmless where 0 is the lowest value, but in a CT it is water."""
+    stored = {"16": "f4", "64": "f8"}.get(header.GetMetaData("datatype"))
+    voxels = sitk.GetArrayViewFromImage(image)
+    is_plain = ending(path) in ENDINGS and image.GetNumberOfComponentsPerPixel() == 1
+    if not (stored and is_plain and voxels.min() < 0 and not voxels.all()):
+        return image
+    content = path.read_bytes() if ending(path) == ".nii" else gzip.decompress(path.read_bytes())
+    byte_order = "<" if content[0] else ">"  # the file starts with the header's length
+    raw = np.frombuffer(content, byte_order + stored, voxels.size, _offset(header))
+    restored = np.where(np.isfinite(raw).reshape(voxels.shape), voxels, np.nan)
+    result = sitk.GetImageFromArray(restored, isVector=False)
+    result.CopyInformation(image)
+    return result
+
+
+def holds(path: Path, image: sitk.Image) -> bool:
+    """Whether all of `image` was written: ITK does not notice a full disk."""
+    return _has_bytes(path, HEADER_BYTES + sitk.GetArrayViewFromImage(image).nbytes)
+
+
+def _offset(header: sitk.ImageFileReader) -> int:
+    return int(float(header.GetMetaData("vox_offset")))
+
+
+def _has_bytes(path: Path, size: int) -> bool:
+    if ending(path) == ".nii":
+        return path.stat().st_size >= size
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+        if int.from_bytes(file.read(), "little") == size % 2**32:  # gzip ends with the length
+            return True
+    try:
+        with gzip.open(path) as unpacked:
+            return unpacked.seek(size) == size
+    except (OSError, EOFError, zlib.error):
+        return False

@@ -1,0 +1,221 @@
+"""ITK, ANTs and Slicer transforms. Like ours, they map fixed points to moving points in LPS."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..geometry.grid import Grid
+from ..geometry.transform import Affine, DisplacementField, InverseField, Step, Transform
+from . import itk
+from .atomic import atomic_file
+from .images import read_sitk, write_sitk
+from .paths import PathLike, ending, existing, read_text
+
+ITK_ENDINGS = (".h5", ".hdf5", ".tfm", ".txt", ".mat")
+FIELD_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
+SAMPLES_PER_BSPLINE_CELL = 8
+MAX_SAMPLES = 1 << 23
+AS_FIELD = "in Slicer's Transforms module, convert it to a grid transform and save that"
+
+TransformSource = PathLike | sitk.Transform | Transform
+
+
+def read_transform(path: PathLike) -> Transform:
+    """Read an ITK transform file, or a displacement field stored as a vector image."""
+    path = existing(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the transform's file, such as transform.h5")
+    if ending(path) in (".tfm", ".txt"):
+        return transform_from_sitk(_read_text_transform(path), str(path))
+    if ending(path) in ITK_ENDINGS:
+        return transform_from_sitk(_read_itk(path, path), str(path))
+    image = read_sitk(path)
+    if (
+        image.GetNumberOfComponentsPerPixel() != image.GetDimension()
+        or "float" not in image.GetPixelIDTypeAsString()
+    ):
+        raise InputError(
+            f"{path} is neither a transform nor an ITK displacement field (one vector for each voxel)"
+        )
+    return Transform((_field_from_sitk(image, str(path)),), image.GetDimension())
+
+
+def as_transform(source: TransformSource) -> Transform:
+    if isinstance(source, Transform):
+        return source
+    return (
+        transform_from_sitk(source)
+        if isinstance(source, sitk.Transform)
+        else read_transform(source)
+    )
+
+
+def write_transform(transform: Transform, path: PathLike, grid: Grid | None = None) -> None:
+    """Write an ITK transform file or, under an image's ending, one displacement field on `grid`.
+
+    Where `grid` is given, an inverted field is sampled on it: for the inverse of a registration,
+    that is the moving image's grid.
+    """
+    path = Path(path)
+    check_format(transform, path)
+    if ending(path) in FIELD_ENDINGS:
+        if grid is None:
+            raise InputError(f"{path}: a displacement field needs the grid on which it is to lie")
+        write_sitk(
+            _field_to_sitk(transform.displacements(grid), transform.dimension, np.float32), path
+        )
+        return
+    if grid is not None and any(isinstance(step, InverseField) for step in transform.steps):
+        transform = transform.collapsed(grid.padded(2))
+    with atomic_file(path) as staged, itk.writing(staged) as name:
+        sitk.WriteTransform(transform_to_sitk(transform), name)
+
+
+def check_format(transform: Transform, path: Path) -> None:
+    if ending(path) not in ITK_ENDINGS + FIELD_ENDINGS:
+        raise InputError(
+            f"{path}: a transform's name must end in one of {', '.join(ITK_ENDINGS + FIELD_ENDINGS)}"
+        )
+    if not transform.is_linear and ending(path) in (".tfm", ".txt", ".mat"):
+        raise InputError(f"{path}: {ending(path)} is for linear transforms; use .h5")
+
+
+def transform_to_sitk(transform: Transform) -> sitk.Transform:
+    dimension = transform.dimension
+    if transform.is_linear:
+        return _step_to_sitk(Affine(transform.matrix), dimension)
+    return sitk.CompositeTransform(
+        [_step_to_sitk(step, dimension) for step in reversed(transform.steps)]
+    )
+
+
+def transform_from_sitk(transform: sitk.Transform, name: str = "the transform") -> Transform:
+    return Transform(tuple(_steps(transform.Downcast(), name)), transform.GetDimension())
+
+
+def _read_text_transform(path: Path) -> sitk.Transform:
+    text = read_text(path)
+    kinds = re.findall(r"^Transform:\s*([A-Za-z0-9]+)", text, re.MULTILINE)
+    if "(TransformParameters" in text or "(Transform " in text:
+        raise InputError(
+            f"{path} is an elastix parameter file; give the field that transformix -def all writes"
+        )
+    if not kinds:
+        raise InputError(
+            f"{path} is not an ITK transform; a bare matrix does not say its axes or its direction"
+        )
+    if len(kinds) > 1 and kinds[0] not in ("CompositeTransform", "BSplineDeformableTransform"):
+        raise InputError(f"{path} lists {len(kinds)} transforms without saying how they combine")
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder) / "plain.tfm"
+        # SimpleITK has no Rigid3DTransform, whose parameters are those of an affine.
+        plain.write_text(re.sub(r"\bRigid3DTransform", "AffineTransform", text) + "\n", "utf-8")
+        transform = _read_itk(plain, path)
+    stated = sum(
+        len(values.split()) for values in re.findall(r"^Parameters:(.*)", text, re.MULTILINE)
+    )
+    if "FixedParameters:" not in text or stated < transform.GetNumberOfParameters():
+        raise InputError(f"{path} is cut short: some of its parameters are missing")
+    return transform
+
+
+def _read_itk(path: Path, shown: Path) -> sitk.Transform:
+    with itk.reading(path, "an ITK transform", shown) as name:
+        try:
+            return sitk.ReadTransform(name)
+        except RuntimeError as error:
+            if kind := re.search(r'Could not create an instance of "?([A-Za-z0-9]+)', str(error)):
+                raise InputError(
+                    f"{shown} holds a {kind[1]}, which SimpleITK cannot read; {AS_FIELD}"
+                ) from None
+            raise
+
+
+def _steps(transform: sitk.Transform, name: str) -> list[Step]:
+    if isinstance(transform, sitk.CompositeTransform):
+        last_first = reversed(range(transform.GetNumberOfTransforms()))
+        return [
+            step
+            for index in last_first
+            for step in _steps(transform.GetNthTransform(index).Downcast(), name)
+        ]
+    if isinstance(transform, sitk.DisplacementFieldTransform):
+        return [_field_from_sitk(transform.GetDisplacementField(), name)]
+    if isinstance(transform, sitk.BSplineTransform):
+        return [_sampled_bspline(transform, name)]
+    if not transform.IsLinear():
+        raise InputError(f"{name} holds a {transform.GetName()}, which cannot be used; {AS_FIELD}")
+    dimension = transform.GetDimension()
+    offset, *ends = (
+        np.array(transform.TransformPoint(point.tolist()))
+        for point in np.eye(dimension + 1, dimension, -1)
+    )
+    matrix = np.eye(4)
+    matrix[:dimension, :dimension], matrix[:dimension, 3] = (ends - offset).T, offset
+    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise InputError(f"{name} has a matrix that is not finite or cannot be inverted")
+    return [Affine(matrix)]
+
+
+def _sampled_bspline(spline: sitk.BSplineTransform, name: str) -> DisplacementField:
+    """A fine field over the spline's domain, inside a rim of zeros: ITK moves nothing beyond it."""
+    dimension = spline.GetDimension()
+    cells = np.array(spline.GetTransformDomainMeshSize())
+    density = np.clip(
+        (MAX_SAMPLES / cells.prod()) ** (1 / dimension), 2, 8 * SAMPLES_PER_BSPLINE_CELL
+    )
+    extent_mm = np.array(spline.GetTransformDomainPhysicalDimensions())
+    steps = np.clip(extent_mm // 2, cells * SAMPLES_PER_BSPLINE_CELL, None).clip(
+        max=cells * int(density)
+    )
+    direction = np.reshape(spline.GetTransformDomainDirection(), (dimension, dimension))
+    inset_mm = 1e-6 * extent_mm  # keeps the outer samples inside the domain despite rounding
+    spacing_mm = (extent_mm - 2 * inset_mm) / steps
+    origin_mm = spline.GetTransformDomainOrigin() + direction @ (inset_mm - spacing_mm)
+    size = (steps + 3).astype(int).tolist()
+    field = sitk.TransformToDisplacementField(
+        spline,
+        sitk.sitkVectorFloat32,
+        size,
+        origin_mm.tolist(),
+        spacing_mm.tolist(),
+        direction.ravel().tolist(),
+    )
+    return _field_from_sitk(field, name)
+
+
+def _field_from_sitk(image: sitk.Image, name: str) -> DisplacementField:
+    grid, dimension = itk.grid_from_sitk(image, name), image.GetDimension()
+    vectors_mm = np.zeros((3, *grid.shape), np.float32)
+    stored = sitk.GetArrayViewFromImage(image).reshape(*grid.shape, dimension)
+    vectors_mm[:dimension] = np.moveaxis(stored, -1, 0)
+    if not np.isfinite(vectors_mm).all():
+        raise InputError(f"{name} has displacements that are not finite")
+    return DisplacementField(vectors_mm, grid)
+
+
+def _field_to_sitk(field: DisplacementField, dimension: int, pixel_type: type) -> sitk.Image:
+    vectors_mm = np.moveaxis(field.vectors_mm[:dimension], 0, -1).astype(pixel_type, order="C")
+    return itk.to_sitk(vectors_mm, field.grid, dimension)
+
+
+def _step_to_sitk(step: Step, dimension: int) -> sitk.Transform:
+    if isinstance(step, Affine):
+        linear, offset = step.matrix[:dimension, :dimension], step.matrix[:dimension, 3]
+        return sitk.AffineTransform(linear.ravel().tolist(), offset.tolist())
+    if isinstance(step, InverseField):
+        step = Transform((step,)).displacements(_reached_by(step.field))
+    assert isinstance(step, DisplacementField)
+    return sitk.DisplacementFieldTransform(_field_to_sitk(step, dimension, np.float64))
+
+
+def _reached_by(field: DisplacementField) -> Grid:
+    """A grid over all points to which the field leads; finer, as an inverse is not piecewise linear."""
+    reach = np.ceil(field.vectors_voxels.abs().amax(dim=(1, 2, 3)).numpy()).astype(int)
+    grid = field.grid.padded(reach)
+    factor = np.clip((MAX_SAMPLES / grid.voxel_count) ** (1 / 3), 1, 2)
+    return grid.resized([size if size == 1 else round(size * factor) for size in grid.shape])
