@@ -1,40 +1,31 @@
 """Climbs mutual information from many poses at once, by Gauss-Newton steps."""
 
-from functools import lru_cache
-
 import numpy as np
 import torch
 
+from .information import mutual_information
 from .matching import Detail, Matching
+from .poses import generators
 
-LONGEST_STEP_VOXELS = 1.0
+LONGEST_STEP_VOXELS = 1.5
 FIRST_GAIN = 2.0
 DAMPING = 0.02  # of the mean curvature: a direction that the images say nothing about stays put
 STRAIN_COST = 1.0  # nats for each squared unit of stretch or shear
 
 
-@lru_cache
-def generators(dimension: int, affine: bool) -> np.ndarray:
-    """The (parameters, 4, 4) directions in which a pose may change: shifts, turns, strains."""
-    units = np.eye(16).reshape(4, 4, 4, 4)
-    axes = range(dimension)
-    shifts = [units[a, 3] for a in axes]
-    turns = [units[a, b] - units[b, a] for a in axes for b in range(a)]
-    strains = [units[a, b] + units[b, a] for a in axes for b in range(a + 1)]
-    return np.array(shifts + turns + (strains if affine else []))
-
-
 def scores(matching: Matching, detail: Detail, poses: np.ndarray) -> np.ndarray:
-    objective = matching.objective(detail)
-    index_maps = objective.world_to_voxel @ matching.tensor(poses @ matching.frame)
-    return objective(index_maps, derivatives=False).score.cpu().numpy()
+    to_voxel = matching.level(detail.voxels_across).target.grid.world_to_voxel[:3]
+    index_maps = matching.tensor(to_voxel @ poses @ matching.frame, torch.float32)
+    information = mutual_information(matching.comparison(detail), index_maps, derivatives=False)
+    return information.score.cpu().numpy()
 
 
 def climb(
     matching: Matching, detail: Detail, poses: np.ndarray, steps: int, affine: bool = False
 ) -> np.ndarray:
     """The (N, 4, 4) poses after `steps` steps each. Nothing in the loop waits for a GPU."""
-    objective = matching.objective(detail)
+    level, comparison = matching.level(detail.voxels_across), matching.comparison(detail)
+    to_voxel = matching.tensor(level.target.grid.world_to_voxel[:3])
     directions = generators(matching.dimension, affine)
     count = len(directions)
     strains = (directions + directions.transpose(0, 2, 1))[:, :3, :3] / 2
@@ -44,15 +35,15 @@ def climb(
     basis = matching.tensor(directions)
     identity = torch.eye(4, dtype=basis.dtype, device=basis.device)
     damping = DAMPING / count * torch.eye(count, dtype=basis.dtype, device=basis.device)
-    longest = LONGEST_STEP_VOXELS * objective.spacing_mm / matching.radius_mm
+    longest = LONGEST_STEP_VOXELS * level.spacing_mm / matching.radius_mm
 
     placed = matching.tensor(poses @ matching.frame)
     step = travelled = placed.new_zeros(len(poses), 1, count)
     gain = placed.new_full((len(poses), 1, 1), FIRST_GAIN)
     slope = torch.zeros_like(gain)
     for index in range(steps):
-        index_maps = objective.world_to_voxel @ placed
-        information = objective(index_maps, derivatives=True)
+        index_maps = to_voxel @ placed
+        information = mutual_information(comparison, index_maps.float(), derivatives=True)
         jacobian = (index_maps[:, None] @ basis).flatten(2)
         gradient = jacobian @ information.gradient.double()[:, :, None]
         curvature = jacobian @ information.curvature.double() @ jacobian.mT

@@ -80,7 +80,7 @@ def _contrast(values: np.ndarray) -> np.ndarray:
 def _threshold(contrast: np.ndarray) -> float:
     """A share of the median tissue's contrast, which PET's hot spots and bone cannot move."""
     ordered = np.sort(contrast, axis=None)
-    threshold = ordered.mean()
+    threshold = ordered.sum() / max(np.count_nonzero(ordered), 1)
     for _ in range(4):
         first = min(int(np.searchsorted(ordered, threshold)), len(ordered) - 1)
         threshold = TISSUE_SHARE * ordered[(first + len(ordered)) // 2]
@@ -89,15 +89,9 @@ def _threshold(contrast: np.ndarray) -> float:
 
 def _solid(bright: np.ndarray) -> np.ndarray:
     """Fill lungs and sinuses, then drop what is thin or small, such as the table."""
-    # Slice by slice, as a cavity may be open at the ends of the scan.
-    in_slice = ndimage.generate_binary_structure(3, 1)
-    in_slice[[0, 2]] = False
-    dark, count = ndimage.label(~bright, in_slice)
-    is_open = np.zeros(count + 1, bool)
-    is_open[dark[:, [0, -1]]] = is_open[dark[:, :, [0, -1]]] = True
-    is_open[0] = False
-    filled = ~is_open[dark]
-
+    filled = bright.copy()
+    for axis in range(1 if len(bright) == 1 else 3):
+        filled |= _enclosed(bright, axis)
     # A hollow table has just been filled too; its thin walls set it apart from the body.
     core = ndimage.minimum_filter(filled, 3)
     parts, count = ndimage.label(core)
@@ -105,3 +99,14 @@ def _solid(bright: np.ndarray) -> np.ndarray:
     if not tissue.any():
         return filled
     return filled & ndimage.maximum_filter((tissue >= SMALLEST_PART * tissue.max())[parts], 5)
+
+
+def _enclosed(bright: np.ndarray, axis: int) -> np.ndarray:
+    """What is enclosed within its slice across `axis`: a cavity may be open at the scan's end."""
+    in_slice = ndimage.generate_binary_structure(3, 1)
+    in_slice.swapaxes(0, axis)[[0, 2]] = False
+    dark, count = ndimage.label(~bright, in_slice)
+    is_closed = np.ones(count + 1, bool)
+    for other in {0, 1, 2} - {axis}:
+        is_closed[dark.take([0, -1], other)] = False
+    return is_closed[dark]

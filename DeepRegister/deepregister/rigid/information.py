@@ -1,7 +1,7 @@
 """Mutual information at sparse samples, for many poses at once, with its derivatives.
 
-The target's intensities are in units of bins, and negative where it is masked out. The samples
-fall into hard bins; the target's values are spread over three by a quadratic B-spline.
+The samples fall into hard bins; the target's values are spread over three by a quadratic
+B-spline. The target is negative where it is masked out.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,18 @@ from numba import prange
 
 from ..primitives.dispatch import empty, fused, inline, kernel, serial
 
+TOP_MARGIN = 0.01  # the brightest values stay inside the last bin
 PRIOR_COUNT = 0.1  # in every cell of the histogram, so that an empty one has a logarithm
+
+
+class Comparison(NamedTuple):
+    """Samples of one image, and the image that they are compared with."""
+
+    points: torch.Tensor  # (4, N), homogeneous
+    bins: torch.Tensor  # (N,), the samples' intensities
+    target: torch.Tensor  # (D, H, W)
+    window: torch.Tensor  # the target's lowest intensity, and its bins for each unit above that
+    bin_count: int
 
 
 class Information(NamedTuple):
@@ -67,6 +78,18 @@ def _interpolate(
         x0, x1 = x00 + fy * (x01 - x00), x10 + fy * (x11 - x10)
         found[0, n], found[1, n], found[2, n] = v1 - v0, y0 + fz * (y1 - y0), x0 + fz * (x1 - x0)
         value[n] = v0 + fz * (v1 - v0)
+
+
+@serial
+def _to_bins(found: np.ndarray, low: np.float32, scale: np.float32, top: np.float32) -> None:
+    values, zero = found[3], np.float32(0)
+    for n in range(len(values)):
+        position = (values[n] - low) * scale
+        factor = scale if (position > zero) & (position < top) else zero
+        found[0, n] *= factor
+        found[1, n] *= factor
+        found[2, n] *= factor
+        values[n] = min(max(position, zero), top) if values[n] >= zero else values[n]
 
 
 @serial
@@ -138,9 +161,10 @@ def _derivatives(
 
 @serial
 def _one_pose(
-    target: np.ndarray,
     points: np.ndarray,
     bins: np.ndarray,
+    target: np.ndarray,
+    window: np.ndarray,
     bin_count: int,
     index_map: np.ndarray,
     gradient: np.ndarray,
@@ -149,6 +173,7 @@ def _one_pose(
     found = np.empty((4, len(bins)), np.float32)
     table = np.empty((bin_count, bin_count + 2), np.float32)
     _interpolate(target, points, index_map, found)
+    _to_bins(found, window[0], window[1], np.float32(bin_count - TOP_MARGIN))
     evidence = _log_ratios(found[3], bins, table)
     if len(gradient):
         _derivatives(found, points, bins, table, gradient, curvature)
@@ -157,9 +182,10 @@ def _one_pose(
 
 @kernel
 def _all_poses(
-    target: np.ndarray,
     points: np.ndarray,
     bins: np.ndarray,
+    target: np.ndarray,
+    window: np.ndarray,
     bin_count: int,
     index_maps: np.ndarray,
     score: np.ndarray,
@@ -168,42 +194,38 @@ def _all_poses(
 ) -> None:
     for pose in prange(len(index_maps)):
         score[pose] = _one_pose(
-            target, points, bins, bin_count, index_maps[pose], gradient[pose], curvature[pose]
+            points,
+            bins,
+            target,
+            window,
+            bin_count,
+            index_maps[pose],
+            gradient[pose],
+            curvature[pose],
         )
 
 
 def _information_on_cpu(
-    target: torch.Tensor,
-    points: torch.Tensor,
-    bins: torch.Tensor,
-    bin_count: int,
-    index_maps: torch.Tensor,
-    derivatives: bool,
+    comparison: Comparison, index_maps: torch.Tensor, derivatives: bool
 ) -> Information:
     poses, size = len(index_maps), 12 * derivatives
     result = Information(empty((poses,)), empty((poses, size)), empty((poses, size, size)))
-    _all_poses(target, points, bins, bin_count, index_maps, *result)
+    _all_poses(*comparison, index_maps, *result)
     return result
 
 
 @fused(_information_on_cpu)
 def mutual_information(
-    target: torch.Tensor,
-    points: torch.Tensor,
-    bins: torch.Tensor,
-    bin_count: int,
-    index_maps: torch.Tensor,
-    derivatives: bool,
+    comparison: Comparison, index_maps: torch.Tensor, derivatives: bool
 ) -> Information:
-    """Compare samples with the (D, H, W) `target`, whose values are below `bin_count`.
-
-    `points` is (4, N), homogeneous, and `bins` their N bins. Each of the (poses, 3, 4)
-    `index_maps` takes the points to voxel positions in the target.
-    """
+    """Each of the (poses, 3, 4) `index_maps` takes the points to the target's voxels."""
+    points, bins, target, window, bin_count = comparison
     poses, count, columns = len(index_maps), len(bins), bin_count + 2
     values, slopes = _values_and_slopes(target, index_maps @ points)
     valid = values >= 0
-    values = values.clamp(min=0)
+    unclamped = (values - window[0]) * window[1]
+    values = unclamped.clamp(0, bin_count - TOP_MARGIN)
+    slopes = slopes * (window[1] * (valid & (values == unclamped) & (values > 0)))[:, None]
     t = values.frac()
     at = bins * columns + values.long()
     below, above = (1 - t) ** 2 / 2, t**2 / 2
@@ -218,7 +240,7 @@ def mutual_information(
     if not derivatives:
         return Information(score, score.new_empty(poses, 0), score.new_empty(poses, 0, 0))
     rises = table.diff(dim=1)
-    forces = torch.lerp(rises.gather(1, at), rises.gather(1, at + 1), t) * valid
+    forces = torch.lerp(rises.gather(1, at), rises.gather(1, at + 1), t)
     terms = ((forces[:, None] * slopes)[:, :, None] * points).flatten(1, 2)
     return Information(score, terms.mean(2), terms @ terms.mT / count)
 

@@ -13,13 +13,14 @@ from ..geometry.grid import affine_matrix, apply_matrix
 from ..geometry.volume import Pair, Volume
 from ..primitives import blur, sample
 from .foreground import Foreground, dimension_of, find_foreground, side_mm
-from .information import Information, mutual_information
+from .information import Comparison
 from .poses import onto_plane
-from .pyramid import at_spacing
+from .pyramid import at_spacing, finest_spacing_mm, octave
 
-SAMPLE_COUNT = 8192
+SAMPLE_COUNT = 16384
+SMOOTHED_ACROSS = {2: 100, 3: 48}  # by dimension: finer levels are too large to be worth a blur
 CROPPED_SHARE = 0.35  # an object that covers this much of the image's border is a crop
-SWAP_RATIO = 0.9  # the moving scan gives the samples when its size is below this share
+SWAP_RATIO = 0.98  # the moving scan gives the samples when its size is below this share
 MASKED_OUT = -1e6  # so low that whatever is interpolated from it is negative
 
 
@@ -73,49 +74,25 @@ def even_sequence(count: int, dimension: int) -> np.ndarray:
     return (0.5 + np.outer(np.arange(count), steps)) % 1
 
 
-@dataclass(frozen=True, eq=False)
-class Level:
-    """Both scans at one resolution, with the target's intensities scaled to 0..1."""
+class Level(NamedTuple):
+    """Both scans at one resolution."""
 
     probe: Volume
     target: Volume
     spacing_mm: float
-    sample_values: torch.Tensor
-    target_values: torch.Tensor
-    masked_out: torch.Tensor | None
-
-
-@dataclass(frozen=True, eq=False)
-class Objective:
-    """Mutual information as a function of the pose."""
-
-    target: torch.Tensor
-    points: torch.Tensor
-    bins: torch.Tensor
-    bin_count: int
-    world_to_voxel: torch.Tensor
-    spacing_mm: float
-
-    def __call__(self, index_maps: torch.Tensor, derivatives: bool) -> Information:
-        return mutual_information(
-            self.target, self.points, self.bins, self.bin_count, index_maps.float(), derivatives
-        )
 
 
 class Matching:
-    """The smaller scan is the probe, which gives the samples, and the other is the target.
+    """One scan is the probe, which gives the samples, and the other is the target.
 
     A pose is a 4x4 matrix from the probe's world to the target's.
     """
 
-    def __init__(self, pair: Pair) -> None:
-        self.fixed = Scan(pair.fixed, pair.fixed_mask)
-        self.moving = Scan(pair.moving, pair.moving_mask)
-        self.swapped = self.moving.size_mm < SWAP_RATIO * self.fixed.size_mm
-        self.probe = self.moving if self.swapped else self.fixed
-        self.target = self.fixed if self.swapped else self.moving
-        self.dimension = dimension_of(pair.fixed.grid)
-        self.device = pair.fixed.values.device
+    def __init__(self, fixed: Scan, moving: Scan, swapped: bool) -> None:
+        self.fixed, self.moving, self.swapped = fixed, moving, swapped
+        self.probe, self.target = (moving, fixed) if swapped else (fixed, moving)
+        self.dimension = dimension_of(fixed.volume.grid)
+        self.device = fixed.volume.values.device
 
         # Steps are taken in the samples' own frame, where rotations and shifts weigh alike.
         samples_mm = self.probe.samples_mm
@@ -127,7 +104,10 @@ class Matching:
         self.points = np.vstack([local.T, np.ones(len(local))])
         self.moments = self.points @ self.points.T / len(local)
         self._levels: dict[int, Level] = {}
-        self._objectives: dict[Detail, Objective] = {}
+        self._comparisons: dict[Detail, Comparison] = {}
+
+    def reversed(self) -> "Matching":
+        return Matching(self.fixed, self.moving, not self.swapped)
 
     def pose_of(self, matrix: np.ndarray) -> np.ndarray:
         """The pose for a matrix from fixed to moving; slices are laid on one another."""
@@ -150,65 +130,57 @@ class Matching:
 
     def level(self, voxels_across: int) -> Level:
         if voxels_across not in self._levels:
-            self._levels[voxels_across] = self._level(self.probe.size_mm / voxels_across)
+            volumes = (self.probe.volume, self.target.volume)
+            finest_mm = max(finest_spacing_mm(volume.grid) for volume in volumes)
+            spacing_mm = max(self.probe.size_mm / voxels_across, finest_mm)
+            if voxels_across > SMOOTHED_ACROSS[self.dimension]:
+                probe, target = (octave(volume, 1.4 * spacing_mm) for volume in volumes)
+            else:
+                probe, target = (_smoothed(volume, spacing_mm) for volume in volumes)
+            self._levels[voxels_across] = Level(probe, target, spacing_mm)
         return self._levels[voxels_across]
 
-    def _level(self, spacing_mm: float) -> Level:
-        scans = (self.probe, self.target)
-        finest_mm = max(scan.volume.grid.spacing_mm[-self.dimension :].min() for scan in scans)
-        spacing_mm = max(spacing_mm, finest_mm)
-        probe, target = (_smooth(scan.volume, spacing_mm) for scan in scans)
-        sample_values = self.values_at(probe, self.probe.samples_mm)
-        target_samples = self.values_at(target, self.target.samples_mm[:1024])
-        masked_out = None
-        if self.target.mask is not None:
-            share = at_spacing(self.target.mask, spacing_mm).values[0]
-            masked_out = share < 0.1 * share.max()
-        return Level(
-            probe,
-            target,
-            spacing_mm,
-            _scaled(sample_values, sample_values[:1024]),
-            _scaled(target.values[0], target_samples),
-            masked_out,
-        )
-
-    def objective(self, detail: Detail) -> Objective:
-        if detail not in self._objectives:
-            level = self.level(detail.voxels_across)
-            top = detail.bin_count - 0.01
-            target = level.target_values * top
-            if level.masked_out is not None:
-                target.masked_fill_(level.masked_out, MASKED_OUT)
-            self._objectives[detail] = Objective(
-                target,
+    def comparison(self, detail: Detail) -> Comparison:
+        if detail not in self._comparisons:
+            level, count = self.level(detail.voxels_across), detail.bin_count
+            values = self.values_at(level.probe, self.probe.samples_mm[: detail.sample_count])
+            low, scale = _window(values[:1024], count)
+            target = level.target.values[0]
+            if self.target.mask is not None:
+                share = self.target.mask.resized(level.target.grid.shape).values[0]
+                target = target.masked_fill(share < 0.1 * share.max(), MASKED_OUT)
+            self._comparisons[detail] = Comparison(
                 self.tensor(self.points[:, : detail.sample_count], torch.float32),
-                (level.sample_values[: detail.sample_count] * top).long(),
-                detail.bin_count,
-                self.tensor(level.target.grid.world_to_voxel[:3]),
-                level.spacing_mm,
+                ((values - low) * scale).long().clamp(0, count - 1),
+                target,
+                _window(self.values_at(level.target, self.target.samples_mm[:1024]), count),
+                count,
             )
-        return self._objectives[detail]
+        return self._comparisons[detail]
 
 
-def _smooth(volume: Volume, spacing_mm: float) -> Volume:
+def _smoothed(volume: Volume, spacing_mm: float) -> Volume:
     coarse = at_spacing(volume, spacing_mm)
     sigmas = np.minimum(0.5 * spacing_mm / coarse.grid.spacing_mm, 1.0)
     return Volume(blur(coarse.values, sigmas), coarse.grid)
 
 
-def _scaled(values: torch.Tensor, typical: torch.Tensor) -> torch.Tensor:
-    """`values` in 0..1, by the range of all but the extremes of `typical`."""
-    ordered = typical.sort().values
+def _window(values: torch.Tensor, bin_count: int) -> torch.Tensor:
+    """The offset and the scale that spread all but the extremes of `values` over the bins."""
+    ordered = values.sort().values
     low, high = ordered[len(ordered) // 200], ordered[-len(ordered) // 100]
-    return (values - low).div_((high - low).clamp(min=1e-4)).clamp_(0, 1)
+    return torch.stack([low, bin_count / (high - low).clamp(min=1e-4)])
 
 
 _matchings: WeakKeyDictionary[Pair, Matching] = WeakKeyDictionary()
 
 
 def matching_of(pair: Pair) -> Matching:
-    """One for each pair, as long as the pair lives: the stages share its samples and levels."""
+    """With the smaller object as the probe: the other is then likely to hold all of it.
+
+    It is kept as long as the pair lives, as the stages share its samples and levels.
+    """
     if pair not in _matchings:
-        _matchings[pair] = Matching(pair)
+        fixed, moving = Scan(pair.fixed, pair.fixed_mask), Scan(pair.moving, pair.moving_mask)
+        _matchings[pair] = Matching(fixed, moving, moving.size_mm < SWAP_RATIO * fixed.size_mm)
     return _matchings[pair]

@@ -68,3 +68,14 @@ def spread_rotations(count: int) -> np.ndarray:
         outer * np.cos(beta),
     ]
     return Rotation.from_quat(np.stack(quaternions, axis=1)).as_matrix()
+
+
+@lru_cache
+def generators(dimension: int, affine: bool) -> np.ndarray:
+    """The (parameters, 4, 4) directions in which a pose may change: shifts, turns, strains."""
+    units = np.eye(16).reshape(4, 4, 4, 4)
+    axes = range(dimension)
+    shifts = [units[a, 3] for a in axes]
+    turns = [units[a, b] - units[b, a] for a in axes for b in range(a)]
+    strains = [units[a, b] + units[b, a] for a in axes for b in range(a + 1)]
+    return np.array(shifts + turns + (strains if affine else []))
