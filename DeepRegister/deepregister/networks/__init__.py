@@ -1,0 +1,1 @@
+"""Registration networks, their preprocessing and their files."""

@@ -1,0 +1,79 @@
+"""Layers for batches of shape (batch, channels, depth, height, width), stored channels last."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+LEAK = 0.2
+SQUEEZE_RATIO = 16
+
+
+class Convolution(nn.Conv3d):
+    """A 3³ convolution that keeps the size, and costs a third on a single slice."""
+
+    def __init__(self, inputs: int, outputs: int, dilation: int = 1, bias: bool = False) -> None:
+        super().__init__(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=bias)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        if features.shape[2] > 1:
+            return super().forward(features)
+        step = self.dilation[0]
+        return functional.conv3d(
+            features, self.weight[:, :, 1:2], self.bias, 1, (0, step, step), step
+        )
+
+
+class Block(nn.Module):
+    """Convolution, instance norm and leaky ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, dilation: int = 1) -> None:
+        super().__init__()
+        self.convolution = Convolution(inputs, outputs, dilation)
+        self.norm: nn.Module = nn.InstanceNorm3d(outputs, affine=True)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        features = functional.leaky_relu(self.norm(self.convolution(features)), LEAK)
+        return features.contiguous(memory_format=torch.channels_last_3d)
+
+
+class SqueezeExcitation(nn.Module):
+    """Weighs each channel by a function of all channels' averages."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        hidden = max(2, channels // SQUEEZE_RATIO)
+        self.gate = nn.Sequential(
+            nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels), nn.Sigmoid()
+        )
+
+    def forward(self, features: torch.Tensor, averages: torch.Tensor) -> torch.Tensor:
+        return features * self.gate(averages)[..., None, None, None]
+
+
+class Standardization(nn.Module):
+    """Centres and scales (batch, channels) values by their running statistics.
+
+    After instance norm, a channel's average hardly differs between pairs, and a linear layer
+    learns very slowly from so faint a signal. Once trained this is a fixed linear map, so it adds
+    nothing to what that layer can express. Batch norm would not do: a batch holds two pairs.
+    """
+
+    MOMENTUM = 0.02
+    mean: torch.Tensor
+    variance: torch.Tensor
+    batches: torch.Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("variance", torch.full((channels,), 1e-3))
+        self.register_buffer("batches", torch.zeros(()))
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        if self.training:
+            with torch.no_grad():
+                self.batches += 1
+                self.mean.lerp_(values.mean(0), (1 / self.batches).clamp(min=self.MOMENTUM))
+                self.variance.lerp_((values - self.mean).square().mean(0), self.MOMENTUM)
+        # Images unlike the training scans must not drive the linear layer arbitrarily far.
+        return ((values - self.mean) * (self.variance + 1e-6).rsqrt()).clamp(-5, 5)

@@ -1,0 +1,100 @@
+"""A trained registration network, with all that is needed to use it."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import InputError
+from ..files.paths import PathLike
+from ..geometry.transform import Transform
+from ..geometry.volume import Pair
+from .architectures import NETWORKS, Architecture
+from .archive import Archive, read_archive, understanding
+from .card import Card
+from .preprocessing import Mass, Preprocessing, network_input, seen_on
+from .published import Prediction, PublishedNetwork
+from .weights import load_weights, to_arrays
+
+ROLE = "registration"  # a file names its networks by role, as it may hold several
+MAX_MERGED_VALUES = 30_000_000  # voxels times features; the peak is about 0.6 GB
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    architecture: Architecture
+    network: PublishedNetwork
+    preprocessing: Preprocessing
+    card: Card
+    settings: dict[str, Any]  # of the training, for the record
+
+    @torch.no_grad()
+    def register(self, pair: Pair, transform_so_far: Transform) -> Transform:
+        """The whole transform: the network's, followed by the one so far.
+
+        A transform without steps means that only the headers are known. The images then start
+        as they did in training, with their centroids together if they lie far apart.
+        """
+        preprocessing, is_flat = self.preprocessing, pair.fixed.grid.is_flat
+        if preprocessing.is_flat and not is_flat:
+            raise InputError("the model was trained on 2D images, but these are volumes")
+        fixed, moving = preprocessing.shrunk(pair.fixed), preprocessing.shrunk(pair.moving)
+        if not transform_so_far.steps:
+            start = preprocessing.start(Mass.of(fixed), Mass.of(moving))
+            transform_so_far = Transform.from_matrix(start, transform_so_far.dimension)
+        shape = preprocessing.shape_for(
+            fixed.grid, MAX_MERGED_VALUES // self.network.merged_features
+        )
+        grid = fixed.grid.resized(shape)
+        detail = preprocessing.detail_grid(grid)
+        if is_flat:
+            grid, detail = (fixed.grid.resized((1, *each.shape[1:])) for each in (grid, detail))
+        images = network_input(
+            seen_on(detail, fixed, Transform()), seen_on(detail, moving, transform_so_far), shape
+        )
+        (prediction,) = self.network(images[None])
+        if is_flat:
+            prediction = _middle_plane(prediction)
+        return prediction.to_transform(grid).then(transform_so_far)
+
+    def write(self, path: Path) -> None:
+        network = {
+            "architecture": asdict(self.architecture),
+            "preprocessing": asdict(self.preprocessing),
+        }
+        description = {
+            "networks": {ROLE: network},
+            "settings": self.settings,
+            "card": asdict(self.card),
+        }
+        Archive("model", description, to_arrays(self.network.state_dict(), ROLE)).write(path)
+
+
+def load_model(name_or_path: PathLike, device: torch.device | str = "cpu") -> Model:
+    archive = read_archive(name_or_path, "model")
+    description = archive.description
+    with understanding(name_or_path):
+        if ROLE not in description["networks"]:
+            task = description["card"]["task"]
+            raise InputError(f"{name_or_path} is a model for {task}, not for registration")
+        entry = description["networks"][ROLE]
+        architecture = Architecture(**entry["architecture"])
+        if architecture.name not in NETWORKS:
+            raise InputError(
+                f"{name_or_path} holds a {architecture.name} network; update DeepRegister to use it"
+            )
+        network = architecture.build(device).eval()
+        load_weights(network, archive.arrays, ROLE)
+        preprocessing = Preprocessing.from_dict(entry["preprocessing"])
+        card = Card(**description["card"])
+        return Model(architecture, network, preprocessing, card, description["settings"])
+
+
+def _middle_plane(prediction: Prediction) -> Prediction:
+    """A network for volumes sees a slice as a stack of copies; keep what happens within it."""
+    change = prediction.affine_change.clone()
+    change[0] = change[:, 0] = 0
+    spacings = prediction.spacings[:, prediction.spacings.shape[1] // 2, None].clone()
+    spacings[0] = 1
+    return replace(prediction, affine_change=change, spacings=spacings)
