@@ -1,6 +1,7 @@
 """Landmark files: Slicer markups, elastix point files and plain tables. Points leave as LPS."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,9 @@ class Landmarks:
         return np.isfinite(self.points_mm).all(axis=1)
 
 
+LandmarkSource = PathLike | Landmarks | np.ndarray
+
+
 @dataclass(frozen=True)
 class _Stored:
     """Points as the file has them. `system` is None where the file does not say."""
@@ -49,33 +53,40 @@ def read_landmarks(
     path: PathLike, grid: Grid | None = None, coordinates: str | None = None
 ) -> Landmarks:
     """`coordinates`, one of `COORDINATES`, is for files that do not say; voxels need the `grid`."""
-    if coordinates not in (None, *COORDINATES):
-        raise InputError(f"coordinates is {coordinates!r}; choose from {', '.join(COORDINATES)}")
     path = Path(path)
     stored = {".json": _read_markups, ".fcsv": _read_fcsv}.get(ending(path), _read_table)(path)
-    if not 0 < len(stored.values) <= MAX_LANDMARKS:
-        raise InputError(
-            f"{path} has {len(stored.values):,} landmarks; it needs 1 to {MAX_LANDMARKS:,}"
-        )
-    system = stored.system or coordinates or "lps"
-    if system == "voxel":
-        if coordinates not in ("voxel0", "voxel1"):
-            raise InputError(
-                f"{path} holds voxel indices; say where they start, with --coordinates voxel0 or voxel1"
-            )
-        system = coordinates
-    points = np.array(stored.values, float) - (system == "voxel1")
-    if points.shape[1] == 2:
-        if grid is not None and not grid.is_flat:
-            raise InputError(f"{path} has two coordinates for each point, but the image is 3D")
-        points = np.pad(points, ((0, 0), (0, 1)))
-    if system.startswith("voxel"):
-        if grid is None:
-            raise InputError(f"{path} holds voxel indices, which need their image")
-        points = grid.to_world(points[:, ::-1])
-    elif system == "ras":
-        points = points * RAS_TO_LPS
-    return Landmarks(points, tuple(stored.names) if any(stored.names) else ())
+    return _in_lps(stored, grid, coordinates, str(path))
+
+
+def as_landmarks(source: LandmarkSource, grid: Grid, coordinates: str | None = None) -> Landmarks:
+    """From a file, or from an array of points, of shape (N, 3) or for a 2D image (N, 2)."""
+    if isinstance(source, Landmarks):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return read_landmarks(source, grid, coordinates)
+    points = np.asarray(source, float)
+    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        raise InputError(f"landmarks must have the shape (N, 3), not {points.shape}")
+    return _in_lps(_Stored(points.tolist(), [], None), grid, coordinates, "the landmark array")
+
+
+def check_inside(landmarks: Landmarks, grid: Grid, name: str, image_name: str) -> None:
+    """Refuse points more than a voxel outside their image, and name the likely mix-up."""
+    points = landmarks.points_mm[landmarks.placed]
+    near = grid.padded(1)
+    outside = ~near.contains(points)
+    if not outside.any():
+        return
+    hint = "do they belong to another image?"
+    if near.contains(points * RAS_TO_LPS).all():
+        hint = "they would fit with x and y negated: are they RAS (--coordinates ras)?"
+    elif near.contains(grid.to_world(points[:, ::-1])).all():
+        hint = "they would fit as voxel indices (--coordinates voxel0 or voxel1)"
+    number = np.flatnonzero(landmarks.placed)[outside.argmax()] + 1
+    raise InputError(
+        f"{name}: {outside.sum()} of {len(points)} points lie outside {image_name}, "
+        f"first number {number}; {hint}"
+    )
 
 
 def write_landmarks(landmarks: Landmarks, path: PathLike) -> None:
@@ -136,6 +147,30 @@ def write_landmarks(landmarks: Landmarks, path: PathLike) -> None:
 def check_format(path: Path) -> None:
     if ending(path) not in WRITTEN_ENDINGS:
         raise InputError(f"{path}: a landmark file's name must end in .csv, .fcsv or .mrk.json")
+
+
+def _in_lps(stored: _Stored, grid: Grid | None, coordinates: str | None, name: str) -> Landmarks:
+    if coordinates not in (None, *COORDINATES):
+        raise InputError(f"coordinates is {coordinates!r}; choose from {', '.join(COORDINATES)}")
+    if not 0 < len(stored.values) <= MAX_LANDMARKS:
+        raise InputError(f"{name} has {len(stored.values):,} points; give 1 to {MAX_LANDMARKS:,}")
+    system = stored.system or coordinates or "lps"
+    if system == "voxel":
+        if coordinates not in ("voxel0", "voxel1"):
+            raise InputError(f"{name} holds voxel indices; give --coordinates voxel0 or voxel1")
+        system = coordinates
+    points = np.array(stored.values, float) - (system == "voxel1")
+    if points.shape[1] == 2:
+        if grid is not None and not grid.is_flat:
+            raise InputError(f"{name} has two coordinates for each point, but the image is 3D")
+        points = np.pad(points, ((0, 0), (0, 1)))
+    if system.startswith("voxel"):
+        if grid is None:
+            raise InputError(f"{name} holds voxel indices, which need their image")
+        points = grid.to_world(points[:, ::-1])
+    elif system == "ras":
+        points = points * RAS_TO_LPS
+    return Landmarks(points, tuple(stored.names) if any(stored.names) else ())
 
 
 def _read_markups(path: Path) -> _Stored:

@@ -39,3 +39,8 @@ def read_json(path: PathLike) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+
+
+def source_name(source: object, otherwise: str) -> str:
+    """How a message calls an input that is either a file or an object in memory."""
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise

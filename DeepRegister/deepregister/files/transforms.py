@@ -84,6 +84,15 @@ def check_format(transform: Transform, path: Path) -> None:
         raise InputError(f"{path}: {ending(path)} is for linear transforms; use .h5")
 
 
+def check_dimensions(transform: Transform | None, *image_dimensions: int) -> None:
+    if len(set(image_dimensions)) > 1:
+        raise InputError("one image is from a 2D file, and the other is 3D")
+    if transform is not None and transform.steps and transform.dimension != image_dimensions[0]:
+        raise InputError(
+            f"the transform is {transform.dimension}D, but the images are {image_dimensions[0]}D"
+        )
+
+
 def transform_to_sitk(transform: Transform) -> sitk.Transform:
     dimension = transform.dimension
     if transform.is_linear:

@@ -1,0 +1,1 @@
+"""Evidence of how good a transform is. Nothing here steers a registration."""

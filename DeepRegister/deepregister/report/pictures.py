@@ -1,0 +1,79 @@
+"""Slices as colour pictures: arrays of shape (height, width, 3), from 0 to 1."""
+
+import base64
+import io
+
+import numpy as np
+import PIL.Image
+
+FIXED_COLOR = np.array([0.0, 1.0, 0.0], np.float32)
+MOVING_COLOR = 1 - FIXED_COLOR  # complementary, so that equal brightness is grey
+GRID_COLOR = np.array([1.0, 0.82, 0.25], np.float32)
+FOLD_COLOR = np.array([1.0, 1.0, 0.0], np.float32)
+VOLUME_COLORS = (
+    np.array([[33, 102, 172], [146, 197, 222], [247, 247, 247], [244, 165, 130], [178, 24, 43]])
+    / 255
+)
+CHECKER_PIXELS = 48
+
+
+def grey(brightness: np.ndarray) -> np.ndarray:
+    return np.repeat(brightness[..., None], 3, axis=-1)
+
+
+def overlay(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    return fixed[..., None] * FIXED_COLOR + moving[..., None] * MOVING_COLOR
+
+
+def checkerboard(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    rows, columns = np.indices(fixed.shape) // CHECKER_PIXELS
+    return grey(np.where((rows + columns) % 2, moving, fixed))
+
+
+def outlines(
+    anatomy: np.ndarray, fixed_layers: list[np.ndarray], moving_layers: list[np.ndarray]
+) -> np.ndarray:
+    """Label borders, which add up to white where both sides agree."""
+    fixed, moving = (
+        np.any([_borders(layer) for layer in layers], axis=0)
+        for layers in (fixed_layers, moving_layers)
+    )
+    return np.where((fixed | moving)[..., None], overlay(fixed, moving), grey(0.6 * anatomy))
+
+
+def grid_lines(anatomy: np.ndarray, cells: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Lines where either of the two coordinate maps `cells` is a whole number."""
+    slope = np.hypot(*np.gradient(cells, axis=(1, 2)))
+    distance_pixels = np.abs(cells - np.rint(cells)) / np.maximum(slope, 1e-6)
+    cover = (np.clip(1.1 - distance_pixels, 0, 0.85).max(axis=0) * inside)[..., None]
+    return grey(0.8 * anatomy) * (1 - cover) + GRID_COLOR * cover
+
+
+def volume_change(anatomy: np.ndarray, determinants: np.ndarray, limit: float) -> np.ndarray:
+    """On a logarithmic scale from 1 / `limit` to `limit`; black where `determinants` is NaN."""
+    position = np.log(np.fmax(determinants, 1 / limit)) / np.log(limit)
+    stops = np.linspace(-1, 1, len(VOLUME_COLORS))
+    colors = np.stack([np.interp(position, stops, channel) for channel in VOLUME_COLORS.T], axis=-1)
+    colors *= (0.6 + 0.4 * anatomy)[..., None]
+    colors[determinants <= 0] = FOLD_COLOR
+    colors[np.isnan(determinants)] = 0
+    return colors
+
+
+def as_jpeg(picture: np.ndarray) -> str:
+    content = io.BytesIO()
+    PIL.Image.fromarray((picture * 255 + 0.5).astype(np.uint8)).save(
+        content, "JPEG", quality=88, subsampling=0
+    )
+    return data_uri(content, "jpeg")
+
+
+def data_uri(content: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _borders(labels: np.ndarray) -> np.ndarray:
+    labels = np.nan_to_num(labels)
+    return (np.diff(labels, axis=0, prepend=labels[:1]) != 0) | (
+        np.diff(labels, axis=1, prepend=labels[:, :1]) != 0
+    )

@@ -1,0 +1,69 @@
+"""Carries the user's images and labels through a transform, without harm to their values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .files.labels import LabelMap, distinct_values, has_whole_numbers
+from .geometry.grid import Grid
+from .geometry.image import Image
+from .geometry.resampling import resample
+from .geometry.transform import Transform
+
+AIR_HU = -1024
+FEW_VALUES = 32
+EQUAL_NEIGHBORS = 0.4  # share within labels; scans stay far below it, as their noise sees to
+SAMPLED_VOXELS = 1 << 21
+
+
+def warp_image(
+    image: Image, transform: Transform, grid: Grid, nearest: bool = False, fill: float | None = None
+) -> Image:
+    """The image on `grid`, in its own pixel type. By default the outside is its background."""
+    fill = background(image) if fill is None else fill
+    voxels = resample(image, transform, grid, "nearest" if nearest else "linear", fill).voxels
+    pixel_type = image.voxels.dtype
+    if pixel_type.kind != "f" and not nearest:
+        voxels = np.rint(voxels, out=voxels)
+    return Image(
+        voxels.astype(pixel_type, copy=False), grid, min(image.dimension, transform.dimension)
+    )
+
+
+def warp_labels(labels: LabelMap, transform: Transform, grid: Grid) -> LabelMap:
+    layers = (warp_image(layer, transform, grid, nearest=True, fill=0) for layer in labels.layers)
+    return replace(labels, layers=tuple(layers))
+
+
+def background(image: Image) -> float:
+    """What lies beyond the image: air for a CT, a plateau at a negative minimum, or else 0."""
+    values = _some_slices(image.voxels)
+    values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+    lowest = float(values.min(initial=0))
+    if lowest <= 0.85 * AIR_HU:
+        return max(lowest, AIR_HU)
+    return lowest if np.count_nonzero(values == lowest) > 0.01 * values.size else 0.0
+
+
+def looks_like_labels(image: Image) -> bool:
+    """Whole numbers that are few, or that come in patches."""
+    voxels = _some_slices(image.voxels)
+    if not has_whole_numbers(voxels):
+        return False
+    if len(distinct_values(voxels)) <= FEW_VALUES:
+        return len(distinct_values(image.voxels)) <= FEW_VALUES or _has_patches(image.voxels)
+    return _has_patches(voxels)
+
+
+def _has_patches(voxels: np.ndarray) -> bool:
+    """Background and padding are patches in any scan, so they do not count."""
+    rows = voxels if voxels.shape[2] > 1 else voxels.swapaxes(1, 2)
+    inside = (rows != 0) & (rows != np.nanmin(rows))
+    both_inside = inside[..., 1:] & inside[..., :-1]
+    equal = both_inside & (rows[..., 1:] == rows[..., :-1])
+    return bool(np.count_nonzero(equal) >= EQUAL_NEIGHBORS * np.count_nonzero(both_inside))
+
+
+def _some_slices(voxels: np.ndarray) -> np.ndarray:
+    step = min(len(voxels), voxels.size // SAMPLED_VOXELS + 1)
+    return voxels[step // 2 :: step]
