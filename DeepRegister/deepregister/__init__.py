@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 _MODULE_OF = {
     "register": "api",
+    "load_result": "api",
+    "RegistrationResult": "result",
     "InputError": "errors",
     "RegistrationSettings": "settings",
 }

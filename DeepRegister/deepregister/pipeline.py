@@ -1,20 +1,18 @@
 """The stages in order. Each takes the transform so far and returns a better one."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 import torch
-from numba.core import event
 
-from .errors import InputError
+from .compilation import announcing_compilation
 from .geometry.image import Image
 from .geometry.transform import Transform
 from .geometry.volume import Pair
+from .networks.model import load_model
 from .outcome import Outcome, StageOutcome
-from .preparation import choose_device, prepare
+from .preparation import choose_device, prepare, prewarped
 from .progress import Progress, silent
 from .refinement.export import exported
 from .refinement.refine import refine
@@ -23,8 +21,7 @@ from .rigid.start import find_start, given_start
 from .rigid.verdict import judge
 from .settings import STAGES, RegistrationSettings
 
-STARTS_AT = {"fcm": 0.02, "rigid": 0.1, "affine": 0.15, "network": 0.2, "deformable": 0.25}
-COMPILING = "compiling (first run only)"
+SHARE_DONE_BEFORE = {"fcm": 0.02, "rigid": 0.1, "affine": 0.15, "network": 0.2, "deformable": 0.25}
 
 
 def run(
@@ -40,10 +37,10 @@ def run(
     """Register two images. An `initial` transform replaces the search for a start."""
 
     def run_on(device: torch.device) -> Outcome:
-        with torch.no_grad():
+        with torch.no_grad(), announcing_compilation(progress) as report:
             pair = prepare(fixed, moving, fixed_mask, moving_mask, device)
             dimension = max(fixed.dimension, moving.dimension)
-            return run_stages(pair, settings, initial, dimension, progress)
+            return run_on_pair(pair, settings, initial, dimension, report)
 
     try:
         return run_on(choose_device(settings.device))
@@ -54,26 +51,30 @@ def run(
     return replace(run_on(torch.device("cpu")), notes=(note,))
 
 
-def run_stages(
+def run_on_pair(
     pair: Pair,
     settings: RegistrationSettings,
     initial: Transform | None = None,
     dimension: int = 3,
     progress: Progress = silent,
 ) -> Outcome:
+    """`run`, for images that are prepared and on their device."""
     device = pair.fixed.values.device
     names = _stage_names(settings)
-    model = None
-    if "network" in names and settings.model:
-        from .networks.model import load_model
+    model = load_model(settings.model, device) if settings.model and "network" in names else None
+    similarity = "local_ncc" if settings.similarity == "auto" else settings.similarity
 
-        model = load_model(settings.model, device)
+    # A deformable start is kept whole: the stages find what is left to do after it.
+    kept = Transform()
+    if initial is not None and not initial.is_linear:
+        pair, kept, initial = prewarped(pair, initial), initial, Transform()
+
     transform = initial or Transform()
     start = given_start(transform.matrix)
     stages = []
     for name in names:
-        began = time.perf_counter()
-        progress(name, STARTS_AT[name])
+        began, done = time.perf_counter(), SHARE_DONE_BEFORE[name]
+        progress(name, done)
         if name == "fcm":
             if initial is None and settings.start == "search":
                 start = find_start(pair)
@@ -83,15 +84,16 @@ def run_stages(
         elif name == "affine":
             transform = Transform.from_matrix(refine_affine(pair, transform.matrix))
         elif name == "network" and model:
-            transform = exported(model.register(pair, transform), pair.fixed.grid)
+            transform = model.register(pair, transform)
         else:
-            similarity = "local_ncc" if settings.similarity == "auto" else settings.similarity
-            transform = exported(refine(pair, transform, similarity), pair.fixed.grid)
-        transform = replace(transform, dimension=dimension)
-        stages.append(StageOutcome(name, transform, time.perf_counter() - began))
-    return Outcome(
-        transform, tuple(stages), judge(pair, transform), start.fcm, "local_ncc", str(device)
-    )
+            transform = refine(pair, transform, similarity, _within(name, done, progress))
+        result = exported(transform.then(kept), pair.fixed.grid, device)
+        result = replace(result, dimension=dimension)
+        stages.append(StageOutcome(name, result, time.perf_counter() - began))
+
+    used_similarity = similarity if "deformable" in names else None
+    verdict = judge(pair, transform)
+    return Outcome(result, tuple(stages), verdict, start.fcm, used_similarity, str(device))
 
 
 def _stage_names(settings: RegistrationSettings) -> list[str]:
@@ -101,3 +103,7 @@ def _stage_names(settings: RegistrationSettings) -> list[str]:
     if names[-1] == "deformable":
         names[-1:] = ["network"] * bool(settings.model) + ["deformable"] * settings.refine
     return names
+
+
+def _within(stage: str, done: float, progress: Progress) -> Callable[[float], None]:
+    return lambda fraction: progress(stage, done + (1 - done) * fraction)

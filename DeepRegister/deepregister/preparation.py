@@ -11,6 +11,8 @@ from .geometry.volume import Pair, Volume
 
 STATISTICS_VOXELS = 50_000
 CLIPPED_PERCENT = 0.1  # at each end: metal, hot spots and spikes must not set the scale
+LOWEST_AIR_HU = -1100
+PADDING_GAP_HU = 200
 
 
 def choose_device(name: str) -> torch.device:
@@ -41,6 +43,21 @@ def prepare(
         None if fixed_mask is None else _mask_on(fixed_volume, fixed_mask, "fixed"),
         None if moving_mask is None else _mask_on(moving_volume, moving_mask, "moving"),
     )
+
+
+def prewarped(pair: Pair, transform: Transform) -> Pair:
+    """The pair with the moving image carried through `transform`, on and around the fixed grid."""
+    grid = pair.fixed.grid.padded(np.array(pair.fixed.grid.shape) // 10)
+
+    def carried(volume: Volume) -> Volume:
+        image = resample(Image(volume.values[0].cpu().numpy(), volume.grid), transform, grid)
+        return Volume(torch.from_numpy(image.voxels)[None].to(volume.values.device), grid)
+
+    inside = pair.moving_mask or Volume(torch.ones_like(pair.moving.values), pair.moving.grid)
+    mask = carried(inside)
+    if not mask.values.round_().any():
+        raise InputError("the initial transform leaves no overlap between the images")
+    return Pair(pair.fixed, carried(pair.moving), pair.fixed_mask, mask)
 
 
 def normalized(image: Image, device: torch.device | str = "cpu", name: str = "the image") -> Volume:
@@ -77,10 +94,10 @@ def _intensity_range(voxels: np.ndarray, name: str) -> tuple[float, float]:
 def _above_padding(values: np.ndarray, low: float, high: float) -> float:
     """CT scanners fill the corners with one value far below air, whose edge is not anatomy."""
     rest = values[values > low]
-    if low > -1100 or rest.size == 0:
+    if low > LOWEST_AIR_HU or rest.size == 0:
         return low
-    air = float(np.percentile(rest, 1))
-    return air if air < high and air - low > 0.2 * (high - air) else low
+    air = float(np.percentile(rest, 2))
+    return air if low + PADDING_GAP_HU < air < min(high, -900) else low
 
 
 def _mask_on(volume: Volume, mask: Image, side: str) -> Volume:

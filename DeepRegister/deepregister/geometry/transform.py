@@ -128,12 +128,16 @@ class Transform:
             vectors_mm[:, slices] = np.moveaxis(self.map_points(points_mm) - points_mm, -1, 0)
         return DisplacementField(vectors_mm, grid)
 
+    def residual_field(self, grid: Grid) -> DisplacementField:
+        """The field on `grid` for which the transform is `matrix(p + field(p))`."""
+        return self.then(Transform.from_matrix(self.matrix).inverse()).displacements(grid)
+
     def collapsed(self, grid: Grid) -> "Transform":
         """The exported form: one affine, or `affine(p + field(p))` with the field on `grid`."""
         affine = Transform.from_matrix(self.matrix, self.dimension)
         if self.is_linear:
             return affine
-        return Transform((self.then(affine.inverse()).displacements(grid),)).then(affine)
+        return Transform((self.residual_field(grid),)).then(affine)
 
     def to_sitk(self) -> "sitk.Transform":
         """The same transform for SimpleITK."""

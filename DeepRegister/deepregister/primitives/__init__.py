@@ -5,9 +5,10 @@ displacements are in voxels, in array order.
 """
 
 from .derivatives import jacobian_determinant, spatial_gradient
-from .filters import blur, resize
 from .inversion import invert_displacement
+from .resizing import resize
 from .sampling import sample, warp
+from .smoothing import blur
 
 __all__ = [
     "blur",

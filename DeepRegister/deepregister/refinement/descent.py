@@ -1,4 +1,4 @@
-"""The primitives of one descent step: the force, its scaling, and composition."""
+"""The primitives of one descent step: the force, and its composition onto the field."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from numba import prange
 
 from ..primitives import spatial_gradient
 from ..primitives.derivatives import slice_gradient
-from ..primitives.dispatch import empty, fused, inline, kernel, serial
+from ..primitives.dispatch import empty, fused, kernel, serial
 
 Triple = tuple[float, float, float]
 
@@ -46,90 +46,75 @@ def force(descent: torch.Tensor, warped: torch.Tensor) -> torch.Tensor:
 
 
 @serial
-def _adam_slice(pull: np.ndarray, state: np.ndarray, constants: np.ndarray, z: int) -> None:
-    forget, forget_square, step, unbias, floor = constants[:5]
-    square = state[3, z].ravel()
-    scale = np.empty(len(square), np.float32)
-    a, b, c = pull[0, z].ravel(), pull[1, z].ravel(), pull[2, z].ravel()
-    ka, kb, kc = constants[5:]
-    for n in range(len(square)):
-        square[n] += forget_square * (
-            ka * a[n] * a[n] + kb * b[n] * b[n] + kc * c[n] * c[n] - square[n]
-        )
-        scale[n] = step / (np.sqrt(square[n] * unbias) + floor)
+def _advance_slice(
+    field: np.ndarray,
+    velocity: np.ndarray,
+    pull: np.ndarray,
+    constants: np.ndarray,
+    z: int,
+    out: np.ndarray,
+) -> None:
+    momentum, per_square = constants[3], np.float32(1) / (constants[4] * constants[4])
     for axis in range(3):
-        line, mean, k = pull[axis, z].ravel(), state[axis, z].ravel(), constants[5 + axis]
-        for n in range(len(line)):
-            mean[n] += forget * (line[n] - mean[n])
-            line[n] = k * scale[n] * mean[n]
-
-
-@kernel
-def _adam_kernel(pull: np.ndarray, state: np.ndarray, constants: np.ndarray) -> None:
-    for z in prange(pull.shape[1]):
-        _adam_slice(pull, state, constants, np.int64(z))
-
-
-def _adam_on_cpu(
-    pull: torch.Tensor,
-    state: torch.Tensor,
-    rates: tuple[float, float],
-    step: float,
-    unbias: float,
-    floor: torch.Tensor,
-    mobility: Triple,
-) -> torch.Tensor:
-    _adam_kernel(pull, state, np.array([*rates, step, unbias, floor.item(), *mobility], np.float32))
-    return pull
-
-
-@fused(_adam_on_cpu)
-def adam_step(
-    pull: torch.Tensor,
-    state: torch.Tensor,
-    rates: tuple[float, float],
-    step: float,
-    unbias: float,
-    floor: torch.Tensor,
-    mobility: Triple,
-) -> torch.Tensor:
-    """Adam's step with one second moment for each voxel, so that it keeps the force's direction.
-
-    `state` holds the three mean forces and the mean square, and is updated at `rates`.
-    `mobility` weighs the axes. May overwrite `pull`.
-    """
-    state[:3].lerp_(pull, rates[0])
-    square = sum(k * component**2 for k, component in zip(mobility, pull, strict=True))
-    state[3].lerp_(square, rates[1])
-    scale = step / ((state[3] * unbias).sqrt() + floor)
-    return torch.stack([k * scale * mean for k, mean in zip(mobility, state[:3], strict=True)])
-
-
-@serial
-def _compose_slice(field: np.ndarray, step: np.ndarray, z: int, out: np.ndarray) -> None:
-    a, b, c = step[0, z].ravel(), step[1, z].ravel(), step[2, z].ravel()
+        own, push, gain = velocity[axis, z].ravel(), pull[axis, z].ravel(), constants[axis]
+        for n in range(len(own)):
+            own[n] = momentum * own[n] + gain * push[n]
+    a, b, c = velocity[0, z].ravel(), velocity[1, z].ravel(), velocity[2, z].ravel()
+    for n in range(len(a)):
+        square = a[n] * a[n] + b[n] * b[n] + c[n] * c[n]
+        brake = np.float32(1) / np.sqrt(np.float32(1) + per_square * square)
+        a[n], b[n], c[n] = brake * a[n], brake * b[n], brake * c[n]
     gradient = np.empty((3, len(a)), np.float32)
     by_z, by_y, by_x = gradient[0], gradient[1], gradient[2]
     for axis in range(3):
         slice_gradient(field[axis], z, gradient)
-        target, old, own = out[axis, z].ravel(), field[axis, z].ravel(), step[axis, z].ravel()
+        target, old, own = out[axis, z].ravel(), field[axis, z].ravel(), velocity[axis, z].ravel()
         for n in range(len(a)):
-            target[n] = old[n] + own[n] + a[n] * by_z[n] + b[n] * by_y[n] + c[n] * by_x[n]
+            by_z[n] = a[n] * by_z[n] + b[n] * by_y[n] + c[n] * by_x[n]
+        for n in range(len(a)):
+            target[n] = old[n] + own[n] + by_z[n]
 
 
 @kernel
-def _compose_kernel(field: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
+def _advance_kernel(
+    field: np.ndarray,
+    velocity: np.ndarray,
+    pull: np.ndarray,
+    constants: np.ndarray,
+    out: np.ndarray,
+) -> None:
     for z in prange(field.shape[1]):
-        _compose_slice(field, step, np.int64(z), out)
+        _advance_slice(field, velocity, pull, constants, np.int64(z), out)
 
 
-def _compose_on_cpu(field: torch.Tensor, step: torch.Tensor) -> torch.Tensor:
+def _advance_on_cpu(
+    field: torch.Tensor,
+    velocity: torch.Tensor,
+    pull: torch.Tensor,
+    gains: Triple,
+    momentum: float,
+    max_step_voxels: float,
+) -> torch.Tensor:
     out = empty(field.shape)
-    _compose_kernel(field, step, out)
+    constants = np.array([*gains, momentum, max_step_voxels], np.float32)
+    _advance_kernel(field, velocity, pull, constants, out)
     return out
 
 
-@fused(_compose_on_cpu)
-def compose_small(field: torch.Tensor, step: torch.Tensor) -> torch.Tensor:
-    """The field of `step` followed by `field`, to first order: for steps under a voxel."""
-    return field + step + (spatial_gradient(field) * step).sum(dim=1)
+@fused(_advance_on_cpu)
+def advance(
+    field: torch.Tensor,
+    velocity: torch.Tensor,
+    pull: torch.Tensor,
+    gains: Triple,
+    momentum: float,
+    max_step_voxels: float,
+) -> torch.Tensor:
+    """Accelerate `velocity`, in place, and return the field of that step followed by `field`.
+
+    Steps stay under a voxel, so the composition needs only the field's first derivatives.
+    """
+    for component, push, gain in zip(velocity, pull, gains, strict=True):
+        component.mul_(momentum).add_(push, alpha=gain)
+    velocity *= torch.rsqrt(1 + velocity.square().sum(dim=0) / max_step_voxels**2)
+    return field + velocity + (spatial_gradient(field) * velocity).sum(dim=1)

@@ -1,44 +1,136 @@
-"""Greedy descent on a composed field."""
+"""Descent with momentum on a composed field, coarse to fine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from ..geometry.grid import Grid
-from ..geometry.transform import DisplacementField, Transform
+from ..geometry.transform import Affine, DisplacementField, Transform
 from ..geometry.volume import Pair
 from ..primitives import blur, resize, warp
 from ..similarity import MEASURES
-from .descent import adam_step, compose_small, force
+from ..similarity.measure import Measure
+from .descent import Triple, advance, force
+from .levels import Level, moving_features, overlap_weight, plan_levels, regridded
+from .regularity import smoothing_share
 
 
-def refine(pair: Pair, transform: Transform, similarity: str) -> Transform:
-    kind = MEASURES[similarity]
+@dataclass(frozen=True)
+class Recipe:
+    """The refinement's constants. Lengths are in voxels along a level's finest axis."""
+
+    finest_steps: int = 14
+    next_steps: int = 35
+    coarse_steps: int = 30
+    window_sigma: float = 1.2
+    force_sigma: float = 2.0
+    force_sigma_growth: float = 0.45
+    gain: float = 0.8
+    gain_growth: float = 0.0
+    momentum: float = 0.6
+    max_step: float = 0.6
+    field_sigma: float = 1.2
+    yield_strain: float = 0.1
+    least_share: float = 0.1
+    tight_determinant: float = 0.2
+    anisotropy: float = 2.0
+    finest_gain: float = 1.0
+    finest_sigma: float = 1.0
+    valid: bool = True
+
+
+SHARE_LIFETIME_STEPS = 4
+
+
+def refine(
+    pair: Pair,
+    transform: Transform,
+    similarity: str,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+    recipe: Recipe = Recipe(),
+) -> Transform:
+    """A better transform, as a field and then the linear part of `transform`."""
     matrix = transform.matrix
-    field = None
-    grid: Grid | None = None
-    for factor, steps in ((8, 40), (4, 60), (2, 40), (1, 8)):
-        spacing = pair.fixed.grid.spacing_mm.min() * factor
-        fixed, moving = pair.fixed.coarsened(spacing), pair.moving.coarsened(spacing)
-        if field is None or grid is None:
-            start = transform.then(Transform.from_matrix(matrix).inverse())
-            field = start.displacements(fixed.grid).vectors_voxels
-        else:
-            ratio = torch.tensor(grid.spacing_mm / fixed.grid.spacing_mm).float()
-            field = resize(field * ratio.view(3, 1, 1, 1), fixed.grid.shape)
-        grid = fixed.grid
-        unit = grid.spacing_mm[np.array(grid.shape) > 1].min() / grid.spacing_mm
-        measure = kind(kind.features(fixed.values), None, 1.2 * unit)
-        features = kind.features(moving.values)
-        index_map = moving.grid.world_to_voxel @ matrix @ grid.voxel_to_world
-        state = torch.zeros(4, *grid.shape)
-        for step in range(1, steps + 1):
-            warped = warp(features, index_map, grid.shape, field)
-            pull = blur(force(measure.descent(warped), warped), 2.5 * unit)
-            if step == 1:
-                floor = pull.square().mean().sqrt() + 1e-12
-            size, unbias = 0.6 / (1 - 0.7**step), 1 / (1 - 0.95**step)
-            update = adam_step(pull, state, (0.3, 0.05), size, unbias, floor, tuple(unit**2))
-            field = blur(compose_small(field, update), 0.5 * unit)
-    return Transform((DisplacementField.from_voxels(field, grid),)).then(
-        Transform.from_matrix(matrix)
-    )
+    levels = plan_levels(pair.fixed.grid, pair.moving.grid)
+    grid = levels[0].field_grid
+    vectors = transform.residual_field(grid).vectors_voxels.to(pair.fixed.values.device)
+    unit_mm = min(levels[-1].spacing_mm, 1.0)
+    step_counts = [recipe.finest_steps, recipe.next_steps] + [recipe.coarse_steps] * len(levels)
+    step_counts = step_counts[: len(levels)][::-1]
+    work = np.multiply(step_counts, [level.grid.voxel_count for level in levels])
+    for index, (level, steps) in enumerate(zip(levels, step_counts, strict=True)):
+        vectors, grid = regridded(vectors, grid, level.field_grid, cubic=True), level.field_grid
+        coarseness = min(level.spacing_mm / unit_mm, 8.0) / 2
+        descent = _Descent(pair, level, matrix, vectors, MEASURES[similarity], recipe, coarseness)
+        for step in range(steps):
+            on_progress(float((work[:index].sum() + work[index] * step / steps) / work.sum()))
+            vectors = descent.step(vectors, step)
+    return Transform((DisplacementField.from_voxels(vectors, grid), Affine(matrix)))
+
+
+class _Descent:
+    """One level's images, constants and momentum."""
+
+    def __init__(
+        self,
+        pair: Pair,
+        level: Level,
+        matrix: np.ndarray,
+        field: torch.Tensor,
+        kind: type[Measure],
+        recipe: Recipe,
+        coarseness: float,
+    ) -> None:
+        self.level, self.recipe = level, recipe
+        moving = moving_features(pair, level, matrix, kind)
+        self.moving = moving.values
+        self.index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
+        fixed = kind.features(pair.fixed.resized(level.grid.shape).values)
+        weight = overlap_weight(pair, level, matrix, field) if recipe.valid else None
+        self.measure = kind(fixed, weight, recipe.window_sigma * level.voxels_per_step)
+        self.conditioning = self.measure.conditioning(lambda: self._warped(field))
+        if pair.fixed_mask or pair.moving_mask:  # windows reach past a mask, but forces must not
+            self.conditioning = weight if self.conditioning is None else weight * self.conditioning
+        field_voxels = level.voxels_per_step / level.field_scale
+        self.force_sigmas = (
+            recipe.force_sigma * coarseness**recipe.force_sigma_growth * field_voxels
+        )
+        self.field_sigmas = recipe.field_sigma * field_voxels
+        gain = recipe.gain * coarseness**recipe.gain_growth
+        if level.field_scale.max() > 1:
+            gain *= recipe.finest_gain
+            self.field_sigmas *= recipe.finest_sigma
+        self.gains = _triple(gain * level.voxels_per_step**recipe.anisotropy / level.field_scale)
+        self.max_step = recipe.max_step / level.field_scale.max()
+        self.velocity = torch.zeros_like(field)
+
+    def step(self, field: torch.Tensor, number: int) -> torch.Tensor:
+        recipe = self.recipe
+        pull = blur(resize(self._force(field), field.shape[1:]), self.force_sigmas)
+        field = advance(field, self.velocity, pull, self.gains, recipe.momentum, self.max_step)
+        if number % SHARE_LIFETIME_STEPS == 0:
+            self.share = smoothing_share(
+                field,
+                _triple(self.level.field_grid.spacing_mm),
+                recipe.yield_strain,
+                recipe.least_share,
+                recipe.tight_determinant,
+            )
+        return field.lerp_(blur(field, self.field_sigmas), self.share)
+
+    def _warped(self, field: torch.Tensor) -> torch.Tensor:
+        level = self.level
+        return warp(self.moving, self.index_map, level.grid.shape, level.field_on_images(field))
+
+    def _force(self, field: torch.Tensor) -> torch.Tensor:
+        warped = self._warped(field)
+        descent = self.measure.descent(warped)
+        if self.conditioning is not None:
+            descent *= self.conditioning
+        return force(descent, warped)
+
+
+def _triple(values: np.ndarray) -> Triple:
+    z, y, x = values.tolist()
+    return z, y, x

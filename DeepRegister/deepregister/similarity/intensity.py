@@ -26,6 +26,9 @@ class Ncc(Measure):
         source, deviation = self._standardized(warped)
         return self.weight * (target - self._mean(target * source) * source) / deviation
 
+    def _curvature(self, warped: torch.Tensor) -> torch.Tensor:
+        return self._standardized(warped)[1] ** -2
+
     def _standardized(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         centered = image - self._mean(image)
         deviation = (self._mean(centered**2) + MIN_VARIANCE).sqrt()

@@ -1,5 +1,6 @@
 """Squared correlation in a Gaussian window: blind to bias fields and to inverted contrast."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +31,9 @@ class LocalNcc(Measure):
     def descent(self, warped: torch.Tensor) -> torch.Tensor:
         slopes = moment_slopes(self._fixed_moments, self._moments(warped), self.weight)
         return chain_rule(self.fixed, warped, blur(slopes, self.window_sigmas_voxels))
+
+    def conditioning(self, warped: Callable[[], torch.Tensor]) -> None:
+        """None is needed: each window is normalised already."""
 
 
 def _centered(

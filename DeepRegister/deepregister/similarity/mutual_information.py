@@ -35,6 +35,10 @@ class MutualInformation(Measure):
         gains = blur(self._probabilities(warped)[1][None, None], PARZEN_SIGMAS_BINS)[0, 0]
         return look_up(gains.diff(dim=1) * (BINS - 1), self._fixed_bins, warped, self.weight)
 
+    def _curvature(self, warped: torch.Tensor) -> torch.Tensor:
+        """Fisher's information, but at least that of a spread of a tenth of the range."""
+        return (self.descent(warped).square().sum() / self._total_weight()).clamp(min=100)
+
 
 def _lower_bins(warped: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     position = warped.clamp(0, 1) * (BINS - 1)

@@ -1,4 +1,4 @@
-"""Separable filters. Edges are mirrored, which keeps the blur its own adjoint."""
+"""Gaussian smoothing. Edges are mirrored, which keeps the blur its own adjoint."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,6 +8,7 @@ import torch
 from numba import prange
 
 from .dispatch import empty, fused, inline, kernel, serial
+from .separable import dense_matrix, mirrored, multiply_axis
 
 TRUNCATE_SIGMAS = 2.5
 
@@ -23,49 +24,12 @@ def _gaussian_taps(sigma: float, size: int) -> np.ndarray:
     return (taps / (2 * taps.sum() - taps[0])).astype(np.float32)
 
 
-def _mirrored_matrix(columns: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """The matrix whose row r has `weights[r]` at `columns[r]`, mirrored into 0..size-1."""
-    folded = columns % (2 * size)
-    matrix = np.zeros((len(columns), size), np.float32)
-    rows = np.arange(len(columns))[:, None]
-    np.add.at(matrix, (rows, np.minimum(folded, 2 * size - 1 - folded)), weights)
-    return matrix
-
-
 @lru_cache(maxsize=256)
 def _blur_matrix(sigma: float, size: int, device: torch.device) -> torch.Tensor:
     taps = _gaussian_taps(sigma, size)
     offsets = np.arange(1 - len(taps), len(taps))
-    matrix = _mirrored_matrix(np.arange(size)[:, None] + offsets, taps[abs(offsets)], size)
-    with torch.inference_mode(False):  # cached, and may be used in training later
-        return torch.from_numpy(matrix).to(device)
-
-
-@lru_cache(maxsize=256)
-def _resize_matrix(size: int, new_size: int, cubic: bool, device: torch.device) -> torch.Tensor:
-    step = size / new_size
-    width = max(step, 1.0)  # a stretched kernel removes what the coarser grid cannot hold
-    centres = (np.arange(new_size)[:, None] + 0.5) * step - 0.5
-    reach = int(np.ceil((1 + cubic) * width))
-    columns = np.floor(centres).astype(int) + np.arange(1 - reach, reach + 1)
-    t = np.abs(columns - centres) / width
-    if cubic:  # Keys' kernel
-        weights = np.where(t < 1, (1.5 * t - 2.5) * t**2 + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2)
-        weights[t >= 2] = 0
-    else:
-        weights = np.maximum(1 - t, 0)
-    matrix = _mirrored_matrix(columns, weights / weights.sum(axis=1, keepdims=True), size)
-    with torch.inference_mode(False):
-        return torch.from_numpy(matrix).to(device)
-
-
-def _along(volume: torch.Tensor, matrix: torch.Tensor, axis: int) -> torch.Tensor:
-    """Multiply spatial axis `axis` by `matrix`."""
-    if axis == 2:
-        return volume @ matrix.T
-    if axis == 1:
-        return matrix @ volume
-    return (matrix @ volume.flatten(2)).unflatten(2, volume.shape[2:])
+    columns = mirrored(np.arange(size)[:, None] + offsets, size)
+    return dense_matrix(columns, taps[abs(offsets)], size, device)
 
 
 @inline
@@ -177,17 +141,7 @@ def blur(volume: torch.Tensor, sigmas_voxels: float | Sequence[float] | np.ndarr
     """Gaussian smoothing, with one width for all axes or one for each."""
     for axis, sigma in enumerate(_per_axis(sigmas_voxels)):
         matrix = _blur_matrix(sigma, volume.shape[axis + 1], volume.device)
-        volume = _along(volume, matrix.to(volume.dtype), axis)
-    return volume
-
-
-def resize(volume: torch.Tensor, shape: Sequence[int], cubic: bool = False) -> torch.Tensor:
-    """The same field of view in `shape` voxels, smoothed as it shrinks so as not to alias."""
-    for axis in sorted(range(3), key=lambda axis: shape[axis] / volume.shape[axis + 1]):
-        size, new_size = volume.shape[axis + 1], int(shape[axis])
-        if new_size != size:
-            matrix = _resize_matrix(size, new_size, cubic, volume.device)
-            volume = _along(volume, matrix.to(volume.dtype), axis)
+        volume = multiply_axis(volume, matrix, axis)
     return volume
 
 

@@ -1,0 +1,100 @@
+"""The pyramid: which grids the refinement runs on, and the images on each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..geometry.grid import Grid
+from ..geometry.volume import Pair, Volume
+from ..primitives import resize, warp
+from ..similarity.measure import Measure
+
+MAX_LEVEL_VOXELS = 20_000_000  # bounds time and memory; larger scans are matched a little coarser
+COARSEST_LENGTH_VOXELS = 12
+MIN_AXIS_VOXELS = 4
+
+
+@dataclass(frozen=True)
+class Level:
+    """Images are compared on `grid`; the field lives on `field_grid`.
+
+    The two differ on the finest level alone. Steps are smooth, so a field of half the resolution
+    loses next to nothing there, and is eight times cheaper to update, test and store.
+    """
+
+    spacing_mm: float
+    grid: Grid
+    field_grid: Grid
+
+    @property
+    def voxels_per_step(self) -> np.ndarray:
+        """For each axis, the voxels of `grid` in the length of its finest axis' voxel."""
+        return finest_spacing_mm(self.grid) / self.grid.spacing_mm * (np.array(self.grid.shape) > 1)
+
+    @property
+    def field_scale(self) -> np.ndarray:
+        """For each axis, the voxels of `grid` in one of `field_grid`."""
+        return self.field_grid.spacing_mm / self.grid.spacing_mm
+
+    def field_on_images(self, field: torch.Tensor) -> torch.Tensor:
+        return regridded(field, self.field_grid, self.grid)
+
+
+def finest_spacing_mm(grid: Grid) -> float:
+    return float(grid.spacing_mm[np.array(grid.shape) > 1].min())
+
+
+def plan_levels(fixed: Grid, moving: Grid) -> list[Level]:
+    """Coarse to fine. The finest axes shrink first, so that voxels tend to cubes."""
+    spacing_mm = finest_spacing_mm(fixed)
+    if finest_spacing_mm(moving) > 1.5 * spacing_mm:  # detail that only one image has cannot match
+        spacing_mm = finest_spacing_mm(moving) / 1.5
+    while fixed.coarsened(spacing_mm).voxel_count > MAX_LEVEL_VOXELS:
+        spacing_mm *= 1.05
+    grids = [fixed.coarsened(spacing_mm * 2**index, MIN_AXIS_VOXELS) for index in range(12)]
+    levels = [Level(spacing_mm, grids[0], grids[1])]
+    for index, grid in enumerate(grids[1:], 1):
+        if max(grid.shape) >= COARSEST_LENGTH_VOXELS:
+            levels.append(Level(spacing_mm * 2**index, grid, grid))
+    return levels[::-1]
+
+
+def regridded(field: torch.Tensor, old: Grid, new: Grid, cubic: bool = False) -> torch.Tensor:
+    """A field in voxels of `old`, on and in voxels of `new`, which has the same field of view."""
+    if old.shape == new.shape:
+        return field
+    scaled = torch.empty_like(field)
+    for axis in range(3):
+        torch.mul(field[axis], new.shape[axis] / old.shape[axis], out=scaled[axis])
+    return resize(scaled, new.shape, cubic)
+
+
+def moving_features(pair: Pair, level: Level, matrix: np.ndarray, kind: type[Measure]) -> Volume:
+    """The moving image's features at the level's resolution; `matrix` is the linear alignment."""
+    scale = abs(np.linalg.det(matrix[:3, :3])) ** (1 / (2 if level.grid.is_flat else 3))
+    grid = pair.moving.grid.coarsened(level.spacing_mm * scale, MIN_AXIS_VOXELS)
+    if grid.voxel_count > 0.7 * pair.moving.grid.voxel_count:  # not worth another interpolation
+        grid = pair.moving.grid
+    moving = pair.moving.resized(grid.shape)
+    if kind.features_depend_on_pose:
+        aligned = level.grid.padded(np.array(level.grid.shape) // 10 + 1)
+        grid = Grid(aligned.shape, matrix @ aligned.voxel_to_world)
+        moving = moving.on_grid(grid)
+    return Volume(kind.features(moving.values), grid)
+
+
+def overlap_weight(
+    pair: Pair, level: Level, matrix: np.ndarray, field: torch.Tensor
+) -> torch.Tensor:
+    """1 where a voxel is within both scans and both masks, under the transform so far."""
+    if pair.moving_mask is None:
+        whole = pair.moving.grid.resized((1, 1, 1))
+        inside = Volume(torch.ones(1, 1, 1, 1, device=field.device), whole)
+    else:
+        inside = pair.moving_mask.coarsened(level.spacing_mm)
+    index_map = inside.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
+    weight = warp(inside.values, index_map, level.grid.shape, level.field_on_images(field), 0.0)
+    if pair.fixed_mask is not None:
+        weight *= pair.fixed_mask.resized(level.grid.shape).values
+    return weight
