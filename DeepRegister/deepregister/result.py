@@ -1,6 +1,5 @@
 """A transform with its two images. What follows from them is computed when it is asked for."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -138,9 +137,7 @@ class RegistrationResult:
             )
             write_image(warped, staging / results.WARPED)
             self.write_report(staging / results.REPORT, evaluation)
-            write_text(
-                staging / results.SUMMARY, json.dumps(self.to_dict(evaluation), indent=1) + "\n"
-            )
+            results.write_summary(self.to_dict(evaluation), staging)
 
     def _describe(self, role: str, image: Image) -> dict[str, Any]:
         """Only the file's own name: folders are often named after patients."""

@@ -62,7 +62,7 @@ def _lower_envelope(
     ends: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out[n]` = the least `heights[x] + weight * (first + n - x)²` (Felzenszwalb, Huttenlocher)."""
+    """`out[n]`: the least `heights[x] + weight * (first + n - x)²`, by Felzenszwalb's method."""
     top = -1
     for x in range(len(heights)):
         if heights[x] >= FAR:

@@ -38,14 +38,16 @@ def pair_landmarks(
 ) -> LandmarkPairs | None:
     """By name when both sides use the same names, otherwise by order."""
     if fixed is None or moving is None:
-        return _neither(fixed, moving, "landmarks")
+        _check_neither(fixed, moving, "landmarks")
+        return None
     first = as_landmarks(fixed, fixed_grid, coordinates)
     second = as_landmarks(moving, moving_grid, coordinates)
     titles = source_name(fixed, "the fixed landmarks"), source_name(moving, "the moving landmarks")
     count = len(first.points_mm)
     if count != len(second.points_mm):
         raise InputError(
-            f"unequal landmark counts: {count} in {titles[0]}, but {len(second.points_mm)} in {titles[1]}"
+            f"unequal landmark counts: {count} in {titles[0]}, but "
+            f"{len(second.points_mm)} in {titles[1]}"
         )
     check_inside(first, fixed_grid, titles[0], "the fixed image")
     check_inside(second, moving_grid, titles[1], "the moving image")
@@ -68,7 +70,8 @@ def pair_labels(
 ) -> LabelPairs | None:
     """By name when both sides name their segments, otherwise by value."""
     if fixed is None or moving is None:
-        return _neither(fixed, moving, "labels")
+        _check_neither(fixed, moving, "labels")
+        return None
     maps = as_labels(fixed), as_labels(moving)
     titles = source_name(fixed, "the fixed labels"), source_name(moving, "the moving labels")
     by_name = all(segment.name for labels in maps for segment in labels.segments)
@@ -86,7 +89,8 @@ def pair_labels(
     first, second = keyed
     if not first.keys() & second.keys():
         raise InputError(
-            f"{titles[0]} and {titles[1]} have no {'segment name' if by_name else 'label value'} in common"
+            f"{titles[0]} and {titles[1]} have no "
+            f"{'segment name' if by_name else 'label value'} in common"
         )
     alone = [item for key, item in (first | second).items() if not (key in first and key in second)]
     return LabelPairs(
@@ -96,7 +100,7 @@ def pair_labels(
     )
 
 
-def _neither(fixed: object, moving: object, kind: str) -> None:
+def _check_neither(fixed: object, moving: object, kind: str) -> None:
     if fixed is not None or moving is not None:
         given, missing = ("moving", "fixed") if fixed is None else ("fixed", "moving")
         raise InputError(f"{given} {kind} are given, but no {missing} {kind} to compare them with")

@@ -48,7 +48,8 @@ def read_series(path: Path) -> list[Image]:
                 for stack in stacks[:8]
             )
             raise InputError(
-                f"{path} holds {len(stacks)} DICOM series; pick one by giving a file of it ({listed})"
+                f"{path} holds {len(stacks)} DICOM series; pick one by giving a file of "
+                f"it ({listed})"
             )
         return _frames(stacks[0], path)
     if not _slices(path):
@@ -66,7 +67,8 @@ def _radiograph(path: Path) -> list[Image]:
         image = sitk.ReadImage(name, imageIO="GDCMImageIO")
     if image.GetDepth() > 1:
         raise InputError(
-            f"{path} has {image.GetDepth()} frames, but not their positions; convert it to NRRD in Slicer"
+            f"{path} has {image.GetDepth()} frames, but not their positions; convert it "
+            "to NRRD in Slicer"
         )
     return itk.frames_from_sitk(image[:, :, 0], str(path))
 
@@ -152,7 +154,8 @@ def _frames(stack: list[Slice], source: Path) -> list[Image]:
         places[-1].append(item)
     if len({len(place) for place in places}) > 1:
         raise InputError(
-            f"{source} has several slices at some positions only: it mixes acquisitions, or is incomplete"
+            f"{source} has several slices at some positions only: it mixes acquisitions, "
+            "or is incomplete"
         )
     ordered = [
         sorted(place, key=lambda item: (item.instance, item.index_in_file)) for place in places

@@ -1,6 +1,7 @@
 """Images: NIfTI, NRRD, MetaImage, DICOM, PNG, TIFF and whatever else ITK reads."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,17 @@ def read_frames(path: PathLike, color: bool = True) -> list[Image]:
     return itk.frames_from_sitk(read_sitk(path), str(path), color)
 
 
+def read_colors(path: Path) -> list[Image]:
+    """The red, green and blue of a 2D picture in colour; nothing for any other image."""
+    if ending(path) not in (*PICTURE_ENDINGS, ".jpg", ".jpeg", ".bmp"):
+        return []
+    picture = read_sitk(path)
+    if picture.GetDimension() > 2 or picture.GetNumberOfComponentsPerPixel() < 3:
+        return []
+    red, *others = colors = itk.channels_from_sitk(picture)[:3]
+    return [] if all(np.array_equal(red.voxels, other.voxels) for other in others) else colors
+
+
 def read_grid(path: PathLike) -> tuple[Grid, int]:
     """An image's grid and dimension, from the header where that is enough."""
     path = existing(path)
@@ -75,7 +87,19 @@ def read_sitk(path: Path) -> sitk.Image:
 
 def write_image(image: Image, path: PathLike) -> None:
     """Write atomically, in the format that the ending names."""
-    write_sitk(image_to_sitk(image), Path(path))
+    write_channels([image], Path(path))
+
+
+def write_channels(
+    channels: Sequence[Image], path: Path, header: dict[str, str] | None = None
+) -> None:
+    """Write images on one grid as the components of one file."""
+    first = channels[0]
+    voxels = np.stack([item.voxels for item in channels], -1) if len(channels) > 1 else first.voxels
+    image = itk.to_sitk(voxels, first.grid, first.dimension)
+    for key, value in (header or {}).items():
+        image.SetMetaData(key, value)
+    write_sitk(image, path)
 
 
 def write_sitk(image: sitk.Image, path: Path) -> None:

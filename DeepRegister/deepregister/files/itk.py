@@ -75,7 +75,10 @@ def frames_from_sitk(image: sitk.Image, name: str = "the image", color: bool = T
             return [first]
         if not color:
             raise InputError(f"{name} is in colour; a label map needs one number for each pixel")
-        return [Image(np.stack(paints, axis=-1) @ LUMINANCE, first.grid, first.dimension)]
+        luminance = np.stack(paints, axis=-1) @ LUMINANCE
+        if first.voxels.dtype.kind != "f":
+            luminance = np.rint(luminance).astype(first.voxels.dtype)
+        return [Image(luminance, first.grid, first.dimension)]
     return channels
 
 

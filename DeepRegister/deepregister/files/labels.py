@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..geometry.grid import Grid
 from ..geometry.image import Image
 from . import itk
-from .images import ImageSource, as_image, read_frames, read_sitk, write_image, write_sitk
+from .images import ImageSource, as_image, read_frames, read_sitk, write_channels
 from .paths import PathLike, ending, existing
 
 MAX_LABELS = 10_000
@@ -119,23 +119,10 @@ def read_segmentation(path: Path) -> LabelMap | None:
 def write_labels(labels: LabelMap, path: PathLike) -> None:
     """Only `.seg.nrrd` keeps names, colours and overlapping segments."""
     check_format(labels, Path(path))
-    first = labels.layers[0]
-    if not labels.header or ending(Path(path)) != ".nrrd":
-        write_image(first, path)
-        return
-    stacked = np.stack([layer.voxels for layer in labels.layers], axis=-1)
-    image = itk.to_sitk(stacked if len(labels.layers) > 1 else first.voxels, first.grid)
-    whole_grid = " ".join(f"0 {size - 1}" for size in image.GetSize())
-    for key, value in labels.header.items():
-        image.SetMetaData(key, whole_grid if key.endswith("_Extent") else value)
-    image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    if parameters := labels.header.get("Segmentation_ConversionParameters"):
-        # Left in, the old reference geometry would have Slicer edit on the old grid.
-        image.SetMetaData(
-            "Segmentation_ConversionParameters",
-            re.sub(r"Reference image geometry\|[^&]*&?", "", parameters),
-        )
-    write_sitk(image, Path(path))
+    is_segmentation = ending(Path(path)) == ".nrrd" and any(item.name for item in labels.segments)
+    write_channels(
+        labels.layers, Path(path), _segmentation_header(labels) if is_segmentation else None
+    )
 
 
 def check_format(labels: LabelMap, path: Path) -> None:
@@ -187,3 +174,22 @@ def _segment(header: dict[str, str], number: int, layers: list[Image]) -> Segmen
     value = int(header.get(prefix + "LabelValue") or voxels.max() or 1)
     color = tuple(float(share) for share in header.get(prefix + "Color", "").split())
     return Segment(value, layer, header.get(prefix + "Name", ""), color)
+
+
+def _segmentation_header(labels: LabelMap) -> dict[str, str]:
+    header = {"Segmentation_MasterRepresentation": "Binary labelmap"} | labels.header
+    header["Segmentation_ReferenceImageExtentOffset"] = "0 0 0"
+    if parameters := header.get(key := "Segmentation_ConversionParameters"):
+        # Left in, the old reference geometry would have Slicer edit on the old grid.
+        header[key] = re.sub(r"Reference image geometry\|[^&]*&?", "", parameters)
+    for number, segment in enumerate(labels.segments):
+        header.setdefault(f"Segment{number}_ID", f"Segment_{number + 1}")
+        fields = {
+            "Name": segment.name,
+            "LabelValue": str(segment.value),
+            "Layer": str(segment.layer),
+            "Color": " ".join(f"{share:g}" for share in segment.color or (0.5, 0.5, 0.5)),
+            "Extent": " ".join(f"0 {size - 1}" for size in labels.grid.shape[::-1]),
+        }
+        header |= {f"Segment{number}_{name}": value for name, value in fields.items()}
+    return header

@@ -10,12 +10,11 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.grid import Grid
-from . import tables
+from . import COORDINATES, tables
 from .atomic import write_text
 from .paths import PathLike, ending, read_json, read_text
 
 MAX_LANDMARKS = 1_000_000
-COORDINATES = ("lps", "ras", "voxel0", "voxel1")
 ENDINGS = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json")
 WRITTEN_ENDINGS = (".csv", ".fcsv", ".json")
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])

@@ -1,9 +1,11 @@
 """The files of a result folder."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from .atomic import check_output
+from .atomic import check_output, write_text
 from .paths import PathLike
 
 FORMAT_VERSION = 1
@@ -14,3 +16,7 @@ def check_folder(folder: PathLike, *, overwrite: bool, inputs: Iterable[PathLike
     sources = list(inputs)
     for name in (TRANSFORM, WARPED, SUMMARY, REPORT):
         check_output(Path(folder).expanduser() / name, overwrite=overwrite, inputs=sources)
+
+
+def write_summary(summary: dict[str, Any], folder: Path) -> None:
+    write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")

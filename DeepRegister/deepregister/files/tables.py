@@ -92,7 +92,8 @@ def as_rows(path: Path, lines: list[Line], names: Sequence[str]) -> list[Row]:
         row = Row(path, line.number, dict(zip(names, line.cells + [""] * len(names), strict=False)))
         if any(line.cells[len(names) :]):
             raise row.error(
-                f"{len(line.cells)} cells for {len(names)} columns; is a comma both separator and decimal mark?"
+                f"{len(line.cells)} cells for {len(names)} columns; is a comma both "
+                "separator and decimal mark?"
             )
         rows.append(row)
     return rows
@@ -124,7 +125,8 @@ def read_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[list[float
             )
             if len(first_with) > 1:
                 raise row.error(
-                    f"{first_with['.']} and {first_with[',']} use different decimal marks; use one, and no thousands separator"
+                    f"{first_with['.']} and {first_with[',']} use different decimal "
+                    "marks; use one, and no thousands separator"
                 )
             numbers[-1].append(value)
     return numbers

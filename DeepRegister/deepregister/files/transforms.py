@@ -39,7 +39,8 @@ def read_transform(path: PathLike) -> Transform:
         or "float" not in image.GetPixelIDTypeAsString()
     ):
         raise InputError(
-            f"{path} is neither a transform nor an ITK displacement field (one vector for each voxel)"
+            f"{path} is neither a transform nor an ITK displacement field (one vector for "
+            "each voxel)"
         )
     return Transform((_field_from_sitk(image, str(path)),), image.GetDimension())
 
@@ -78,7 +79,8 @@ def write_transform(transform: Transform, path: PathLike, grid: Grid | None = No
 def check_format(transform: Transform, path: Path) -> None:
     if ending(path) not in ITK_ENDINGS + FIELD_ENDINGS:
         raise InputError(
-            f"{path}: a transform's name must end in one of {', '.join(ITK_ENDINGS + FIELD_ENDINGS)}"
+            f"{path}: a transform's name must end in one of "
+            f"{', '.join(ITK_ENDINGS + FIELD_ENDINGS)}"
         )
     if not transform.is_linear and ending(path) in (".tfm", ".txt", ".mat"):
         raise InputError(f"{path}: {ending(path)} is for linear transforms; use .h5")
@@ -208,7 +210,9 @@ def _field_from_sitk(image: sitk.Image, name: str) -> DisplacementField:
 
 
 def _field_to_sitk(field: DisplacementField, dimension: int, pixel_type: type) -> sitk.Image:
-    vectors_mm = np.moveaxis(field.vectors_mm[:dimension], 0, -1).astype(pixel_type, order="C")
+    vectors_mm: np.ndarray = np.moveaxis(field.vectors_mm[:dimension], 0, -1).astype(
+        pixel_type, order="C"
+    )
     return itk.to_sitk(vectors_mm, field.grid, dimension)
 
 
@@ -223,7 +227,7 @@ def _step_to_sitk(step: Step, dimension: int) -> sitk.Transform:
 
 
 def _reached_by(field: DisplacementField) -> Grid:
-    """A grid over all points to which the field leads; finer, as an inverse is not piecewise linear."""
+    """A grid over all that the field reaches; finer, as an inverse is not piecewise linear."""
     reach = np.ceil(field.vectors_voxels.abs().amax(dim=(1, 2, 3)).numpy()).astype(int)
     grid = field.grid.padded(reach)
     factor = np.clip((MAX_SAMPLES / grid.voxel_count) ** (1 / 3), 1, 2)

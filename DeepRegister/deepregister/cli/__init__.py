@@ -1,0 +1,30 @@
+"""The `deepregister` command. Each subcommand's module is imported only when it runs."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ..errors import InputError
+from .parser import build_parser
+
+DONE, FAILED, BAD_INPUT, NO_MATCH, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one subcommand, and return the exit status."""
+    try:
+        options = build_parser().parse_args(arguments)
+        return import_module(f".{options.command}", __name__).run(options)
+    except InputError as error:
+        return _stop(str(error), BAD_INPUT)
+    except OSError as error:
+        return _stop(str(error), FAILED)
+    except MemoryError:
+        return _stop("out of memory; crop the images, or resample them to larger voxels", FAILED)
+    except KeyboardInterrupt:
+        return _stop("interrupted", INTERRUPTED)
+
+
+def _stop(message: str, status: int) -> int:
+    print("deepregister:", " ".join(message.splitlines()), file=sys.stderr)
+    return status
