@@ -12,10 +12,14 @@ import numpy as np
 import torch
 
 from .matching import Matching
+from .poses import poses_through
 
-VOXELS_ACROSS = 32
+VOXELS_ACROSS = {2: 64, 3: 32}
 SAMPLE_COUNT = 2048
 FAINT_EDGE = 0.5  # of the mean slope: fainter edges count for less, as they may be noise
+NUDGE = 1 / 8  # of the probe's size
+OUTLINE_DISCOUNT = 0.75
+ENOUGH_VOXELS_ACROSS = 24
 
 
 class Agreement(NamedTuple):
@@ -28,6 +32,21 @@ class Agreement(NamedTuple):
         return self.correlation * np.sqrt(self.overlap)
 
 
+def match_score(matching: Matching, pose: np.ndarray) -> float:
+    """The evidence for a pose, less what luck could have given.
+
+    Any two round outlines can be laid on each other, and go on agreeing when one is nudged:
+    most of that part is taken off. A probe of a few voxels fits somewhere in any large scan.
+    """
+    dimension, size_mm = matching.dimension, matching.probe.size_mm
+    axes = matching.frame[:3, :dimension].T / matching.radius_mm
+    shifts_mm = NUDGE * size_mm * np.concatenate([np.zeros((1, 3)), axes, -axes])
+    found = agreement_of_poses(matching, pose @ poses_through(np.eye(3), np.zeros(3), shifts_mm))
+    sharp = found.correlation[0] - OUTLINE_DISCOUNT * max(found.correlation[1:].mean(), 0)
+    voxels_across = size_mm / matching.level(VOXELS_ACROSS[dimension]).spacing_mm
+    return float(sharp * np.sqrt(found.overlap[0]) * min(voxels_across / ENOUGH_VOXELS_ACROSS, 1))
+
+
 def agreement_of_poses(matching: Matching, poses: np.ndarray) -> Agreement:
     return agreement(
         matching, lambda points: points @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
@@ -36,7 +55,7 @@ def agreement_of_poses(matching: Matching, poses: np.ndarray) -> Agreement:
 
 def agreement(matching: Matching, to_target: Callable[[np.ndarray], np.ndarray]) -> Agreement:
     """`to_target` maps (N, 3) points of the probe to (poses, N, 3) points of the target."""
-    level, dimension = matching.level(VOXELS_ACROSS), matching.dimension
+    level, dimension = matching.level(VOXELS_ACROSS[matching.dimension]), matching.dimension
     steps_mm = level.probe.grid.voxel_to_world[:3, 3 - dimension : 3].T / 2
     stencil_mm = np.stack([steps_mm, -steps_mm])[:, :, None]
     points_mm = matching.probe.samples_mm[:SAMPLE_COUNT] + stencil_mm

@@ -16,7 +16,8 @@ from ..geometry.volume import Pair
 from .foreground import Foreground, find_foreground
 from .poses import plane_normals
 
-MAX_ITERATIONS = 300
+MAX_ITERATIONS = 100
+MOST_POINTS = 8000
 TOLERANCE = 1e-4  # of the object's radius: the centres have settled when they move less
 
 
@@ -88,10 +89,11 @@ def compare_objects(fixed: Foreground, moving: Foreground) -> FcmResult:
 def object_pose(foreground: Foreground, normal: np.ndarray | None) -> ObjectPose:
     """The object's axes. `normal` is that of a flat image, and None for a volume."""
     remaining = np.eye(3) if normal is None else np.eye(3) - np.outer(normal, normal)
-    middle_mm = foreground.points_mm.mean(axis=0)
+    points_mm = object_points(foreground)
+    middle_mm = points_mm.mean(axis=0)
     axes, centers, iterations = [], [], []
     for _ in range(2 if normal is None else 1):
-        points = (foreground.points_mm - middle_mm) @ remaining
+        points = (points_mm - middle_mm) @ remaining
         found, count = fuzzy_c_means(points, first_centers(points))
         axis = found[1] - found[0]
         if np.linalg.norm(axis) < 1e-6:  # a point or a line has no such axis, and any will do
@@ -103,6 +105,13 @@ def object_pose(foreground: Foreground, normal: np.ndarray | None) -> ObjectPose
     second = axes[1] if normal is None else np.cross(normal, axes[0])
     frame = np.column_stack([axes[0], second, np.cross(axes[0], second)])
     return ObjectPose(foreground.centroid_mm, np.array(centers), frame, tuple(iterations))
+
+
+def object_points(foreground: Foreground) -> np.ndarray:
+    """The object's coordinates: in a large volume, those of every other voxel along each axis."""
+    if foreground.grid.is_flat or foreground.inside.sum() < MOST_POINTS:
+        return foreground.grid.to_world(np.argwhere(foreground.inside))
+    return foreground.grid.to_world(2 * np.argwhere(foreground.inside[::2, ::2, ::2]))
 
 
 def first_centers(points: np.ndarray) -> np.ndarray:

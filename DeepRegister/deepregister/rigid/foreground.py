@@ -25,17 +25,9 @@ class Foreground:
     grid: Grid
 
     @cached_property
-    def points_mm(self) -> np.ndarray:
-        return self.grid.to_world(np.argwhere(self.inside))
-
-    @cached_property
     def centroid_mm(self) -> np.ndarray:
         """The intensity centroid."""
-        return np.average(self.points_mm, axis=0, weights=self.contrast[self.inside] + 1e-6)
-
-    @cached_property
-    def size_mm(self) -> float:
-        return side_mm(self.grid, int(self.inside.sum()))
+        return self.grid.to_world(ndimage.center_of_mass((self.contrast + 1e-6) * self.inside))
 
 
 def dimension_of(grid: Grid) -> int:

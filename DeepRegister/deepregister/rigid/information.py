@@ -23,7 +23,8 @@ class Comparison(NamedTuple):
     bins: torch.Tensor  # (N,), the samples' intensities
     target: torch.Tensor  # (D, H, W)
     window: torch.Tensor  # the target's lowest intensity, and its bins for each unit above that
-    bin_count: int
+    sample_bins: int
+    target_bins: int
 
 
 class Information(NamedTuple):
@@ -165,15 +166,16 @@ def _one_pose(
     bins: np.ndarray,
     target: np.ndarray,
     window: np.ndarray,
-    bin_count: int,
+    sample_bins: int,
+    target_bins: int,
     index_map: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
 ) -> float:
     found = np.empty((4, len(bins)), np.float32)
-    table = np.empty((bin_count, bin_count + 2), np.float32)
+    table = np.empty((sample_bins, target_bins + 2), np.float32)
     _interpolate(target, points, index_map, found)
-    _to_bins(found, window[0], window[1], np.float32(bin_count - TOP_MARGIN))
+    _to_bins(found, window[0], window[1], np.float32(target_bins - TOP_MARGIN))
     evidence = _log_ratios(found[3], bins, table)
     if len(gradient):
         _derivatives(found, points, bins, table, gradient, curvature)
@@ -186,7 +188,8 @@ def _all_poses(
     bins: np.ndarray,
     target: np.ndarray,
     window: np.ndarray,
-    bin_count: int,
+    sample_bins: int,
+    target_bins: int,
     index_maps: np.ndarray,
     score: np.ndarray,
     gradient: np.ndarray,
@@ -198,7 +201,8 @@ def _all_poses(
             bins,
             target,
             window,
-            bin_count,
+            sample_bins,
+            target_bins,
             index_maps[pose],
             gradient[pose],
             curvature[pose],
@@ -219,21 +223,21 @@ def mutual_information(
     comparison: Comparison, index_maps: torch.Tensor, derivatives: bool
 ) -> Information:
     """Each of the (poses, 3, 4) `index_maps` takes the points to the target's voxels."""
-    points, bins, target, window, bin_count = comparison
-    poses, count, columns = len(index_maps), len(bins), bin_count + 2
+    points, bins, target, window, sample_bins, target_bins = comparison
+    poses, count, columns = len(index_maps), len(bins), target_bins + 2
     values, slopes = _values_and_slopes(target, index_maps @ points)
     valid = values >= 0
     unclamped = (values - window[0]) * window[1]
-    values = unclamped.clamp(0, bin_count - TOP_MARGIN)
+    values = unclamped.clamp(0, target_bins - TOP_MARGIN)
     slopes = slopes * (window[1] * (valid & (values == unclamped) & (values > 0)))[:, None]
     t = values.frac()
     at = bins * columns + values.long()
     below, above = (1 - t) ** 2 / 2, t**2 / 2
     # Integers add up to the same sum in any order, which keeps a GPU's result reproducible.
-    counts = at.new_zeros(poses, bin_count * columns)
+    counts = at.new_zeros(poses, sample_bins * columns)
     for step, weight in enumerate((below, 1 - below - above, above)):
         counts.scatter_add_(1, at + step, (weight * valid * 2**24).long())
-    joint = (counts / 2**24 + PRIOR_COUNT).view(poses, bin_count, columns)
+    joint = (counts / 2**24 + PRIOR_COUNT).view(poses, sample_bins, columns)
     independent = joint.sum(2, True) * joint.sum(1, True) / joint.sum((1, 2), True)
     table = (joint / independent).log().flatten(1)
     score = (joint.flatten(1) * table).sum(1) / count

@@ -92,6 +92,7 @@ class Matching:
         self.fixed, self.moving, self.swapped = fixed, moving, swapped
         self.probe, self.target = (moving, fixed) if swapped else (fixed, moving)
         self.dimension = dimension_of(fixed.volume.grid)
+        self.size_ratio = self.target.size_mm / self.probe.size_mm
         self.device = fixed.volume.values.device
 
         # Steps are taken in the samples' own frame, where rotations and shifts weigh alike.
@@ -149,12 +150,15 @@ class Matching:
             if self.target.mask is not None:
                 share = self.target.mask.resized(level.target.grid.shape).values[0]
                 target = target.masked_fill(share < 0.1 * share.max(), MASKED_OUT)
+            # What a small probe shows may be a narrow part of the target's intensities.
+            target_count = max(count, min(round(count * self.size_ratio), 32))
             self._comparisons[detail] = Comparison(
                 self.tensor(self.points[:, : detail.sample_count], torch.float32),
                 ((values - low) * scale).long().clamp(0, count - 1),
                 target,
-                _window(self.values_at(level.target, self.target.samples_mm[:1024]), count),
+                _window(self.values_at(level.target, self.target.samples_mm[:1024]), target_count),
                 count,
+                target_count,
             )
         return self._comparisons[detail]
 

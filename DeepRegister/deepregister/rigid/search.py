@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .agreement import agreement_of_poses
+from .agreement import agreement_of_poses, match_score
 from .ascent import climb, scores
 from .fcm import FcmResult
-from .matching import Detail, Matching
+from .matching import SAMPLE_COUNT, Detail, Matching
 from .poses import axis_swaps, poses_through, spread_rotations, turns_about
 
 ROUGH = Detail(voxels_across=14, sample_count=256, bin_count=6)
 COARSE = Detail(voxels_across=14, sample_count=768, bin_count=8)
 MEDIUM = Detail(voxels_across=32, sample_count=1024, bin_count=12)
 
-CLEAR_EVIDENCE = (0.2, 0.45)  # for a pose that is turned as the headers say, and for any other
+CLEAR_SCORE_UPRIGHT = 0.15  # for a pose that is turned about as the headers say
+CLEAR_SCORE_TURNED = 0.25
 CLEAR_LEAD = {2: 1.2, 3: 1.5}  # over the best other pose, by dimension: outlines alone fit in 2D
 UNBEATABLE_EVIDENCE = 0.85
 HEADERS_TRUST = 0.15
@@ -43,7 +44,7 @@ def best_pose(matching: Matching, fcm: FcmResult) -> np.ndarray:
         if len(seeded):
             poses, seeded = np.concatenate([headers[None], poses]), seeded[:0]
         finalists = np.concatenate([finalists, poses])
-        evidence = np.concatenate([evidence, agreement_of_poses(matching, poses).evidence])
+        evidence = np.concatenate([evidence, _evidence(matching, poses, headers)])
         if _is_clear(matching, finalists, evidence, headers):
             break
     return finalists[_nearest_among_equals(matching, finalists, evidence, headers)]
@@ -56,7 +57,10 @@ def _rounds(matching: Matching, fcm: FcmResult) -> Iterator[Round]:
     by_axes = _centered(matching, target.axes @ swaps @ probe.axes.T)
     yield Round(matching, np.concatenate([by_axes, _shifted(matching, 512, 8)]), 32, 12, 3)
     yield _wide_round(matching)
-    if matching.target.size_mm < 1.3 * matching.probe.size_mm:
+    if matching.size_ratio > 2:
+        count = min(int((8 * matching.size_ratio) ** matching.dimension), SAMPLE_COUNT)
+        yield Round(matching, _shifted(matching, count, 1024), 1024, 192, 32)
+    elif matching.size_ratio < 1.3:
         yield _wide_round(matching.reversed())  # it may be the target that was cut short
     if matching.dimension == 3:
         yield Round(matching, _scattered(matching, _all_turns(matching, 4096), 32768), 768, 96, 12)
@@ -118,16 +122,27 @@ def _leaders(
     return poses[:count]
 
 
+def _evidence(matching: Matching, poses: np.ndarray, headers: np.ndarray) -> np.ndarray:
+    """A small overlap counts against a pose that was picked from thousands, not the headers'."""
+    found = agreement_of_poses(matching, poses)
+    foretold = _foretold(matching, poses, headers) & (found.overlap > 0.1)
+    return np.where(foretold, found.correlation, found.evidence)
+
+
+def _foretold(matching: Matching, poses: np.ndarray, headers: np.ndarray) -> np.ndarray:
+    return matching.distances_mm(poses, headers) < matching.radius_mm / 8
+
+
 def _is_clear(
     matching: Matching, poses: np.ndarray, evidence: np.ndarray, headers: np.ndarray
 ) -> bool:
     best = evidence.argmax()
     rivals = evidence[matching.distances_mm(poses, poses[best]) > matching.radius_mm / 3]
-    needed = max(
-        CLEAR_EVIDENCE[int(_turn(poses[best], headers) > 0.6)],
-        CLEAR_LEAD[matching.dimension] * rivals.max(initial=0),
-    )
-    return bool(evidence[best] >= min(needed, UNBEATABLE_EVIDENCE))
+    lead = 1.1 if _foretold(matching, poses[best], headers) else CLEAR_LEAD[matching.dimension]
+    if evidence[best] < min(lead * rivals.max(initial=0), UNBEATABLE_EVIDENCE):
+        return False
+    least = CLEAR_SCORE_UPRIGHT if _turn(poses[best], headers) < 0.6 else CLEAR_SCORE_TURNED
+    return match_score(matching, poses[best]) >= least * (1 if matching.dimension == 3 else 1.5)
 
 
 def _turn(poses: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -1,16 +1,59 @@
 """Says whether a registration has brought the same anatomy together."""
 
+import numpy as np
+
+from ..geometry.grid import affine_matrix
 from ..geometry.transform import Transform
 from ..geometry.volume import Pair
 from ..outcome import Verdict
-from .agreement import agreement_of_poses
-from .matching import matching_of
+from .agreement import agreement, agreement_of_poses, match_score
+from .matching import Matching, matching_of
+
+PASSING_SCORE = {2: 0.15, 3: 0.11}  # by dimension: chance does better in 2D
+LEAST_OVERLAP = 0.02
+# A deformation can bend a head until it agrees with a chest at 0.7, so it seldom counts.
+PERFECT_DEFORMATION = 0.9
+SPOILED_SHARE = 0.5
+
+MATCHED = "The images match."
+APART = (
+    "The images do not overlap. Check that they show the same part of the body, and let the "
+    "start be searched for or give an initial transform that brings them together."
+)
+UNLIKE = (
+    "The images do not match. Check that they show the same part of the body and that their voxel "
+    "sizes are right; then try masks around what they share, or an initial transform."
+)
+SPOILED = (
+    "The images match after the linear stages, but the deformation has spoiled that. Try another "
+    "similarity measure or masks around what the images share, or stop after the affine stage."
+)
 
 
 def judge(pair: Pair, transform: Transform) -> Verdict:
+    """Judged on the transform's linear part. The score is near 0 by chance, and 1 at most."""
     matching = matching_of(pair)
-    pose = matching.pose_of(transform.matrix)
-    score = float(agreement_of_poses(matching, pose[None]).evidence[0])
-    if score > 0.1:
-        return Verdict(True, score, "The images match.")
-    return Verdict(False, score, "The images do not match. Check that they show the same anatomy.")
+    poses = [matching.pose_of(transform.matrix)]
+    if not transform.is_linear:
+        poses.append(matching.pose_of(_nearest_affine(matching, transform)))
+    linear = agreement_of_poses(matching, np.array(poses))
+    if linear.overlap.max() < LEAST_OVERLAP:
+        return Verdict(False, 0.0, APART)
+    score = max(match_score(matching, poses[linear.evidence.argmax()]), 0.0)
+    matched = score >= PASSING_SCORE[matching.dimension]
+    if not transform.is_linear:
+        to_target = transform.inverse() if matching.swapped else transform
+        deformed = agreement(matching, lambda points: to_target.map_points(points)[None])
+        if matched and deformed.evidence[0] < SPOILED_SHARE * linear.evidence.max():
+            return Verdict(False, score, SPOILED)
+        matched = matched or bool(deformed.evidence[0] >= PERFECT_DEFORMATION)
+    return Verdict(matched, score, MATCHED if matched else UNLIKE)
+
+
+def _nearest_affine(matching: Matching, transform: Transform) -> np.ndarray:
+    """A network may have put the linear part into its field."""
+    points_mm = matching.fixed.samples_mm[:512]
+    center_mm = points_mm.mean(axis=0)
+    shifts_mm = transform.map_points(points_mm) - points_mm
+    slopes = np.linalg.lstsq(points_mm - center_mm, shifts_mm, rcond=1e-6)[0].T
+    return affine_matrix(np.eye(3) + slopes, shifts_mm.mean(axis=0) - slopes @ center_mm)
