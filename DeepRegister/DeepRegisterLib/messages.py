@@ -1,0 +1,74 @@
+"""What Slicer's process and the worker hand each other, all of it in LPS millimetres.
+
+Both sides import this file, so it may import neither slicer nor torch.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deepregister.geometry.grid import Grid
+from deepregister.geometry.image import Image
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A displacement field, or its inverse. `vectorsMm` has the shape (3, *grid.shape)."""
+
+    vectorsMm: np.ndarray
+    grid: Grid
+    inverted: bool = False
+
+
+Chain = list[np.ndarray | Field]
+"""A transform: 4x4 matrices and fields, applied to a point from first to last."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A label without a name is compared by its value."""
+
+    name: str
+    color: tuple[float, ...]
+    layer: int
+    value: int
+    terminology: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Label images, one for each layer of segments that do not overlap."""
+
+    layers: list[Image]
+    segments: list[Segment]
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """`positionsMm` has the shape (N, 3), with NaN where a point has not been placed."""
+
+    names: list[str]
+    positionsMm: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """An image, and what judges its registration without steering it."""
+
+    name: str
+    image: Image
+    landmarks: Points | None = None
+    labels: Segments | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Registered:
+    """The worker's reply. `summary` has the layout of `result.json`."""
+
+    summary: dict[str, Any]
+    transform: Chain
+    stages: dict[str, Chain]
+    inverse: Chain | None
+    warped: Scan
+    pairedPointsMm: np.ndarray | None  # (3, N, 3): fixed, moving and warped

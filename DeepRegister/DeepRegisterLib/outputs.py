@@ -1,0 +1,151 @@
+"""Puts the worker's reply into the scene."""
+
+from typing import Any
+
+import numpy as np
+
+from deepregister.geometry.image import Image
+
+from .i18n import _
+from .messages import Chain, Registered, Scan, Segments
+from .nodes import Node
+from .nodes.markups import MOVING_COLOR, writeLines, writePoints
+from .nodes.segments import isSegmentation, writeSegmentation
+from .nodes.tables import fillChart, plotColumn, writeColors, writeTable
+from .nodes.transforms import writeChain
+from .nodes.volumes import displayOf, setWindow, windowOf, writeVolume
+from .result import STAGE_PREFIX, Result
+
+BEFORE_COLOR, AFTER_COLOR = (0.9, 0.55, 0.1), (0.15, 0.45, 0.85)
+LINE_COLOR = (1.0, 0.9, 0.1)
+ERROR_KEYS = ("dx_mm", "dy_mm", "dz_mm", "distance_mm")
+JACOBIAN_COLORS = np.array([[0.1, 0.3, 1.0, 1.0], [1.0, 1.0, 1.0, 1.0], [1.0, 0.15, 0.1, 1.0]])
+
+
+def writeTransforms(
+    result: Result, name: str, reply: Registered, toMoving: Chain, toFixed: Chain
+) -> None:
+    def write(role: str, title: str, chain: Chain, fixed: Node, moving: Node) -> None:
+        node = result.output(role, "vtkMRMLTransformNode", title)
+        writeChain(node, chain)
+        node.SetNodeReferenceID(node.GetFixedNodeReferenceRole(), fixed.GetID())
+        node.SetNodeReferenceID(node.GetMovingNodeReferenceRole(), moving.GetID())
+
+    fixed, moving = result.inputs.fixed, result.inputs.moving
+    write("transform", name, reply.transform + toMoving, fixed, moving)
+    for stage, chain in reply.stages.items():
+        write(STAGE_PREFIX + stage, f"{name}: {stage}", chain + toMoving, fixed, moving)
+    if reply.inverse is not None:
+        title = _("{transform}: inverse").format(transform=name)
+        write("inverse", title, reply.inverse + toFixed, moving, fixed)
+
+
+def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
+    """`pattern` makes an output's name from its input's `{name}`."""
+    inputs = result.inputs
+    isLabelMap = inputs.moving.IsA("vtkMRMLLabelMapVolumeNode")
+    volume = result.output("volume", "vtkMRMLScalarVolumeNode", pattern.format(name=warped.name))
+    writeVolume(volume, warped.image)
+    setWindow(volume, *windowOf(inputs.moving))
+    volume.SetVoxelValueQuantity(inputs.moving.GetVoxelValueQuantity())
+    volume.SetVoxelValueUnits(inputs.moving.GetVoxelValueUnits())
+    if not isLabelMap:
+        _copyColors(inputs.moving, volume)
+    if warped.labels and inputs.movingLabels:
+        _writeLabels(result, pattern, inputs.movingLabels, warped.labels)
+    if warped.landmarks and inputs.movingLandmarks:
+        name = pattern.format(name=inputs.movingLandmarks.GetName())
+        node = result.output("landmarks", "vtkMRMLMarkupsFiducialNode", name)
+        writePoints(node, warped.landmarks, MOVING_COLOR)
+        node.GetDisplayNode().SetPointLabelsVisibility(not inputs.fixedLandmarks)
+
+
+def writeLandmarkErrors(result: Result, points: list[dict[str, Any]], pairedMm: np.ndarray) -> None:
+    columns: dict[str, Any] = {_("Point"): [point["name"] for point in points]}
+    titles = ("dx", "dy", "dz", _("Distance"))
+    for state, pattern in (
+        ("before", _("{error} before (mm)")),
+        ("after", _("{error} after (mm)")),
+    ):
+        for key, title in zip(ERROR_KEYS, titles, strict=True):
+            columns[pattern.format(error=title)] = [round(point[state][key], 3) for point in points]
+    table = result.output("landmarkTable", "vtkMRMLTableNode", _("Landmark errors"))
+    writeTable(table, columns)
+
+    bars = []
+    for role, title, column, color in (
+        ("barsBefore", _("Before"), 4, BEFORE_COLOR),
+        ("barsAfter", _("After"), 8, AFTER_COLOR),
+    ):
+        bars.append(result.output(role, "vtkMRMLPlotSeriesNode", title))
+        plotColumn(bars[-1], table, 0, column, bars[-1].PlotTypeBar, color)
+        bars[-1].SetLabelColumnName(table.GetColumnName(0))
+    chart = result.output("errorPlot", "vtkMRMLPlotChartNode", _("Landmark error plot"))
+    fillChart(chart, bars, _("Landmark errors"), _("Point"), _("Distance (mm)"))
+
+    fixedMm, movingMm, warpedMm = pairedMm
+    for role, title, endsMm in (
+        ("linesBefore", _("Error lines before"), movingMm),
+        ("linesAfter", _("Error lines after"), warpedMm),
+    ):
+        lines = result.output(role, "vtkMRMLModelNode", title)
+        writeLines(lines, fixedMm, endsMm, LINE_COLOR)
+        lines.GetDisplayNode().SetVisibility(role == "linesAfter")
+    fade = result.output("lineColors", "vtkMRMLColorTableNode", _("Error line colours"))
+    opacities = np.interp(np.linspace(-1, 1, 33), [-1, -0.4, 0.4, 1], [0, 1, 1, 0])
+    writeColors(fade, np.column_stack([np.tile(LINE_COLOR, (len(opacities), 1)), opacities]))
+    fadeErrorLines(result)
+
+
+def fadeErrorLines(result: Result) -> None:
+    """On a slice, show only the lines near it. A saved scene forgets the table's range."""
+    fade, fixed = result.get("lineColors"), result.inputs.fixed
+    if not (fade and fixed):
+        return
+    reachMm = 3 * max(fixed.GetSpacing())
+    fade.GetLookupTable().SetRange(-reachMm, reachMm)
+    for lines in filter(None, map(result.get, ("linesBefore", "linesAfter"))):
+        lines.GetDisplayNode().SetSliceDisplayModeToDistanceEncodedProjection()
+        lines.GetDisplayNode().SetAndObserveDistanceEncodedProjectionColorNodeID(fade.GetID())
+
+
+def writeDice(result: Result, labels: list[dict[str, Any]]) -> None:
+    writeTable(
+        result.output("diceTable", "vtkMRMLTableNode", _("Segment overlap")),
+        {
+            _("Segment"): [label["name"] for label in labels],
+            _("Dice before"): [round(label["before"]["dice"], 4) for label in labels],
+            _("Dice after"): [round(label["after"]["dice"], 4) for label in labels],
+        },
+    )
+
+
+def writeJacobian(result: Result, determinants: Image) -> Node:
+    node = result.output("jacobian", "vtkMRMLScalarVolumeNode", _("Jacobian determinant"))
+    writeVolume(node, determinants)
+    reach = float(np.clip(np.percentile(np.abs(determinants.voxels.ravel()[::7] - 1), 99), 0.1, 1))
+    setWindow(node, 1 - round(reach, 1), 1 + round(reach, 1))
+    colors = result.output("jacobianColors", "vtkMRMLColorTableNode", _("Jacobian colours"))
+    ramp = [np.interp(np.linspace(0, 2, 256), [0, 1, 2], channel) for channel in JACOBIAN_COLORS.T]
+    writeColors(colors, np.transpose(ramp))
+    node.GetDisplayNode().SetAndObserveColorNodeID(colors.GetID())
+    return node
+
+
+def _writeLabels(result: Result, pattern: str, source: Node, labels: Segments) -> None:
+    name = pattern.format(name=source.GetName())
+    if isSegmentation(source):
+        node = result.output("segmentation", "vtkMRMLSegmentationNode", name)
+        writeSegmentation(node, labels)
+        displayOf(node).SetVisibility2DFill(False)
+    else:
+        node = result.output("labelMap", "vtkMRMLLabelMapVolumeNode", name)
+        writeVolume(node, labels.layers[0])
+        _copyColors(source, node)
+
+
+def _copyColors(source: Node, target: Node) -> None:
+    colors = source.GetDisplayNode() and source.GetDisplayNode().GetColorNodeID()
+    display = displayOf(target)
+    if colors:
+        display.SetAndObserveColorNodeID(colors)

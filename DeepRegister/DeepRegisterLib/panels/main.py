@@ -1,0 +1,44 @@
+"""The DeepRegister panel."""
+
+from typing import Any
+
+import slicer
+
+from ..demo import loadDemo
+from ..parameters import Parameters
+from ..registration import RegistrationLogic
+from .options import AdvancedSection, InputsSection, ModelSection
+from .pair import PairSection
+from .panel import Panel
+from .results import ResultsSection
+from .status import StatusSection
+from .train import TrainSection
+
+MODULE_NAME = "DeepRegister"
+
+
+class RegistrationPanel(Panel):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent, MODULE_NAME, RegistrationLogic(slicer.mrmlScene))
+        self.status = StatusSection(self)
+        self.results = ResultsSection(self)
+        self.train = TrainSection(self)
+        self.stack(
+            PairSection(self),
+            self.status,
+            InputsSection(self),
+            ModelSection(self),
+            AdvancedSection(self),
+            self.results,
+            self.train,
+        )
+
+
+def openDemo() -> None:
+    """Sample Data's button: the pair, shown and ready for Register."""
+    with slicer.util.WaitCursor():
+        inputs = loadDemo(slicer.mrmlScene)
+    Parameters(slicer.mrmlScene, MODULE_NAME).setInputs(inputs)
+    slicer.util.setSliceViewerLayers(inputs.fixed, inputs.moving, None, 0.5)
+    slicer.app.applicationLogic().FitSliceToAll()
+    slicer.util.selectModule(MODULE_NAME)

@@ -1,0 +1,64 @@
+"""The first screen: two scans, how far to go, and Register."""
+
+from typing import TYPE_CHECKING
+
+from deepregister.errors import InputError
+from deepregister.settings import STAGES
+
+from ..i18n import _
+from ..jobs import Job
+from .section import Section, sentence, setReason, setText
+
+if TYPE_CHECKING:
+    from .main import RegistrationPanel
+
+
+class PairSection(Section):
+    def __init__(self, panel: "RegistrationPanel") -> None:
+        super().__init__(panel, "DeepRegister.ui")
+        self.bindNodes("fixed", "moving")
+        self.bindButtons({s: getattr(self.ui, f"{s}Button") for s in STAGES}, "until", "deformable")
+        self.ui.registerButton.connect(
+            "clicked()", lambda: panel.status.watcher.run(self._start, panel.results.present)
+        )
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.ui.fcmButton.visible = self.ui.fcmButton.checked  # only a preset asks for it
+        setReason(self.ui.registerButton, self.ui.reasonLabel, whyNotRegister(self))
+        setText(self.ui.extrasLabel, self._extras())
+
+    def _start(self) -> Job:
+        return self.panel.logic.start(
+            settings=self.parameters.settings(),
+            keepStages=self.parameters.get("keepStages", False),
+            inverse=self.parameters.get("inverse", False),
+            **self.parameters.inputs().byRole(),
+        )
+
+    def _extras(self) -> str:
+        """What steers the result from within the folded sections."""
+        inputs = self.parameters.inputs()
+        usesModel = self.parameters.get("model", "") and self.ui.deformableButton.checked
+        extras = [
+            text
+            for text, isUsed in (
+                (_("an initial transform"), inputs.initialTransform),
+                (_("a fixed mask"), inputs.fixedMask),
+                (_("a moving mask"), inputs.movingMask),
+                (_("a trained model"), usesModel),
+            )
+            if isUsed
+        ]
+        return _("Also in use: {things}.").format(things=", ".join(extras)) if extras else ""
+
+
+def whyNotRegister(section: Section) -> str:
+    if section.panel.status.isBusy:
+        return _("Wait for the job to end, or cancel it.")
+    try:
+        section.panel.logic.check(section.parameters.inputs())
+        section.parameters.settings()
+    except InputError as error:
+        return sentence(str(error))
+    return ""

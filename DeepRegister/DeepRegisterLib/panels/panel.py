@@ -1,0 +1,100 @@
+"""A stack of sections that follow one parameter node."""
+
+from typing import Any
+
+import slicer
+import vtk
+
+from ..parameters import Parameters
+from ..registration import RegistrationLogic
+from ..result import Result
+from .section import Section
+from .status import StatusSection
+
+FIRST, LAST = 100.0, -100.0  # observer priorities, around those of the node selectors
+
+
+class Panel:
+    """A subclass adds its sections. Each writes to `parameters`, and reads them in `refresh`."""
+
+    status: StatusSection
+
+    def __init__(self, parent: Any, moduleName: str, logic: RegistrationLogic) -> None:
+        self.parent, self.logic, self.scene = parent, logic, logic.scene
+        self.parameters = Parameters(self.scene, moduleName)
+        self.sections: list[Section] = []
+        self._isRefreshing = self._isSceneChanging = False
+        self._nodeObservers = slicer.util.VTKObservationMixin()
+        self._sceneObservers = slicer.util.VTKObservationMixin()
+        for event, method, priority in (
+            (self.scene.StartBatchProcessEvent, self._onSceneChanging, FIRST),
+            (self.scene.NodeAboutToBeRemovedEvent, self._onSceneChanging, FIRST),
+            (self.scene.EndBatchProcessEvent, self._onSceneChanged, LAST),
+            (self.scene.NodeRemovedEvent, self._onSceneChanged, LAST),
+        ):
+            self._sceneObservers.addObserver(self.scene, event, method, priority=priority)
+
+    @property
+    def isUserEditing(self) -> bool:
+        """A selector whose node is removed picks a neighbour, which is not the user's choice."""
+        return not (self._isRefreshing or self._isSceneChanging)
+
+    @property
+    def result(self) -> Result | None:
+        inputs = self.parameters.inputs()
+        return self.logic.resultOf(inputs.fixed, inputs.moving)
+
+    def stack(self, *sections: Section) -> None:
+        self.sections += sections
+        for section in sections:
+            self.parent.layout().addWidget(section.widget)
+        self.parent.layout().addStretch(1)
+        self.refresh()
+
+    def refresh(self) -> None:
+        if not self.isUserEditing:
+            return
+        self._isRefreshing = True
+        try:
+            self._observeNodes()
+            for section in self.sections:
+                section.refresh()
+        finally:
+            self._isRefreshing = False
+
+    def enter(self) -> None:
+        self.status.warmUp()
+        self.refresh()
+
+    def exit(self) -> None:
+        for section in self.sections:
+            section.exit()
+
+    def cleanup(self) -> None:
+        self._nodeObservers.removeObservers()
+        self._sceneObservers.removeObservers()
+        for section in self.sections:
+            section.cleanup()
+
+    def _observeNodes(self) -> None:
+        """Also the inputs: placing one more landmark can enable a button."""
+        wanted = {(self.parameters.node, vtk.vtkCommand.ModifiedEvent)}
+        for node in self.parameters.inputs().byRole().values():
+            for name in ("PointAddedEvent", "PointRemovedEvent", "ImageDataModifiedEvent"):
+                if hasattr(node, name):
+                    wanted.add((node, getattr(node, name)))
+            wanted.add((node, node.TransformModifiedEvent))
+        if wanted != {observation[:2] for observation in self._nodeObservers.Observations}:
+            self._nodeObservers.removeObservers()
+            for node, event in wanted:
+                self._nodeObservers.addObserver(node, event, self._onNodeModified)
+
+    def _onNodeModified(self, node: Any, event: str) -> None:
+        self.refresh()
+
+    def _onSceneChanging(self, scene: Any, event: str) -> None:
+        self._isSceneChanging = True
+
+    def _onSceneChanged(self, scene: Any, event: str) -> None:
+        self._isSceneChanging = bool(scene.IsBatchProcessing())
+        self.refresh()

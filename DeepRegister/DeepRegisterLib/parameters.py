@@ -1,0 +1,77 @@
+"""A panel's state, kept in a parameter node so that it is saved with the scene."""
+
+import json
+from dataclasses import asdict, fields
+from typing import Any
+
+from deepregister.settings import RegistrationSettings
+
+from .inputs import CLASSES, Inputs
+from .nodes import Node, Scene
+from .record import FORMAT_VERSION, RECORD_CLASS
+
+
+class Parameters:
+    """Nodes by role, and JSON values by name."""
+
+    def __init__(self, scene: Scene, moduleName: str) -> None:
+        self.scene, self.moduleName = scene, moduleName
+
+    @property
+    def node(self) -> Node:
+        node = self.scene.GetSingletonNode(self.moduleName, RECORD_CLASS)
+        if node is None:
+            node = self.scene.CreateNodeByClass(RECORD_CLASS)
+            node.UnRegister(None)
+            node.SetSingletonTag(self.moduleName)
+            node.SetName(self.moduleName)
+            node = self.scene.AddNode(node)
+        return node
+
+    def getNode(self, role: str) -> Node | None:
+        return self.node.GetNodeReference(role)
+
+    def setNode(self, role: str, node: Node | None) -> None:
+        self._stamp()
+        self.node.SetNodeReferenceID(role, node and node.GetID())
+        self.node.Modified()
+
+    def setScan(self, side: str, node: Node | None) -> None:
+        """Masks and the like are folded away, and must not linger on from another scan."""
+        if self.getNode(side) not in (None, node):
+            for role in CLASSES:
+                if role.startswith(side) or role == "initialTransform":
+                    self.setNode(role, None)
+        self.setNode(side, node)
+
+    def get(self, name: str, default: Any) -> Any:
+        text = self.node.GetParameter(name)
+        return json.loads(text) if text else default
+
+    def set(self, name: str, value: Any) -> None:
+        self._stamp()
+        self.node.SetParameter(name, json.dumps(value))
+
+    def inputs(self) -> Inputs:
+        return Inputs(**{role: self.getNode(role) for role in CLASSES})
+
+    def setInputs(self, inputs: Inputs) -> None:
+        for role in CLASSES:
+            self.setNode(role, getattr(inputs, role))
+
+    def settings(self) -> RegistrationSettings:
+        """Raises `InputError` while the choices contradict each other."""
+        values = {f.name: self.get(f.name, f.default) for f in fields(RegistrationSettings)}
+        values["model"] = values["model"] or None
+        if values["until"] != "deformable":  # the panel greys it out
+            values["network_only"] = False
+        return RegistrationSettings(**values)
+
+    def setSettings(self, settings: RegistrationSettings) -> None:
+        for name, value in asdict(settings).items():
+            self.set(name, value)
+
+    def _stamp(self) -> None:
+        """Closing a scene empties the node."""
+        self.node.SetAttribute("ModuleName", self.moduleName)
+        self.node.SetParameter("FormatVersion", FORMAT_VERSION)

@@ -1,0 +1,81 @@
+"""A hidden node that remembers which outputs belong together, also in a saved scene."""
+
+from collections.abc import Callable
+
+from .nodes import Node, Scene
+
+FORMAT_VERSION = "1"
+RECORD_CLASS = "vtkMRMLScriptedModuleNode"
+KIND_ATTRIBUTE = "DeepRegister.Kind"
+OUTPUT_PREFIX = "Output_"
+
+
+def recordNodes(scene: Scene) -> list[Node]:
+    nodes = [node for node in scene.GetNodes() if node.IsA(RECORD_CLASS)]
+    return [node for node in nodes if node.GetAttribute(KIND_ATTRIBUTE)]
+
+
+def addRecordNode(scene: Scene, kind: str) -> Node:
+    node = scene.AddNewNodeByClass(RECORD_CLASS, scene.GenerateUniqueName(kind))
+    node.SetAttribute(KIND_ATTRIBUTE, kind)
+    node.SetParameter("FormatVersion", FORMAT_VERSION)
+    return node
+
+
+class Record:
+    """Outputs by role. Asking for a role again returns the same node, so runs do not pile up."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._written: set[str] = set()
+
+    @property
+    def kind(self) -> str:
+        return self.node.GetAttribute(KIND_ATTRIBUTE)
+
+    def get(self, role: str) -> Node | None:
+        return self.node.GetNodeReference(OUTPUT_PREFIX + role)
+
+    def outputs(self) -> dict[str, Node]:
+        count = self.node.GetNumberOfNodeReferenceRoles()
+        names = [self.node.GetNthNodeReferenceRole(index) for index in range(count)]
+        roles = [n.removeprefix(OUTPUT_PREFIX) for n in names if n.startswith(OUTPUT_PREFIX)]
+        return {role: node for role in roles if (node := self.get(role))}
+
+    def output(self, role: str, className: str, name: str) -> Node:
+        """The node to write to, in world coordinates."""
+        node, scene = self.get(role), self.node.GetScene()
+        if node is None:
+            node = scene.AddNewNodeByClass(className, scene.GenerateUniqueName(name))
+            self.node.SetNodeReferenceID(OUTPUT_PREFIX + role, node.GetID())
+        if node.IsA("vtkMRMLTransformableNode"):
+            node.SetAndObserveTransformNodeID(None)
+        self._written.add(role)
+        return node
+
+    def release(self, isKept: Callable[[Node], bool]) -> None:
+        """Hand outputs over to the user: they are never again updated or removed."""
+        for role, node in self.outputs().items():
+            if isKept(node):
+                self.node.RemoveNodeReferenceIDs(OUTPUT_PREFIX + role)
+
+    def removeUnwritten(self) -> None:
+        """Remove what an earlier run made and this one did not, as it would mislead."""
+        scene = self.node.GetScene()
+        parents = {
+            n.GetTransformNodeID() for n in scene.GetNodes() if n.IsA("vtkMRMLTransformableNode")
+        }
+        self.release(lambda node: node.GetID() in parents and not self._isWritten(node))
+        for node in self.outputs().values():
+            if not self._isWritten(node):
+                helpers = [
+                    node.GetNthNodeReference(role, index)
+                    for role in ("display", "storage")
+                    for index in range(node.GetNumberOfNodeReferences(role))
+                ]
+                for doomed in (node, *helpers):
+                    if doomed and doomed.GetScene():  # desktop Slicer removes the helpers itself
+                        scene.RemoveNode(doomed)
+
+    def _isWritten(self, node: Node) -> bool:
+        return any(self.get(role) is node for role in self._written)

@@ -1,0 +1,167 @@
+"""Ways to look at a result in the slice views. No input's voxels or colours are changed."""
+
+import numpy as np
+import slicer
+
+from deepregister.errors import InputError
+from deepregister.geometry.grid import Grid
+from deepregister.geometry.image import Image
+
+from .i18n import _
+from .inputs import Placement
+from .nodes import Node
+from .nodes.space import flipped
+from .nodes.volumes import displayOf, readVolume, resliced, setWindow, windowOf, writeVolume
+from .outputs import fadeErrorLines
+from .result import Result
+
+COMPARISONS = ("blend", "overlay", "checkerboard", "flicker")
+DEFORMATIONS = ("grid", "arrows", "jacobian")
+SQUARES = 7  # odd, so that the middle slice does not lie between two layers of squares
+GRID_LINES = 20
+BEFORE_ROLES = ("linesBefore", "centersBefore", "axesBefore")
+AFTER_ROLES = ("linesAfter", "centersAfter", "axesAfter", "landmarks", "segmentation")
+FIXED_ROLES = ("centersFixed", "axesFixed")
+
+
+class ResultViews:
+    """
+    >>> ResultViews(result).show("checkerboard", before=True)
+    """
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self._scene = result.node.GetScene()
+
+    def show(self, view: str = "overlay", before: bool = False) -> None:
+        """`view` is one of `COMPARISONS`, or one of `DEFORMATIONS`, which have no before."""
+        if view not in COMPARISONS + DEFORMATIONS:
+            raise InputError(
+                f"view is {view!r}; choose from {', '.join(COMPARISONS + DEFORMATIONS)}"
+            )
+        result, inputs = self.result, self.result.inputs
+        before = before and view in COMPARISONS
+        fixed, moving = inputs.fixed, inputs.moving if before else result.warpedVolumeNode
+        if not (fixed and moving and inputs.moving and result.transformNode):
+            raise InputError(_("A part of this result was deleted; register again."))
+        if view == "jacobian" and not result.jacobianNode:
+            raise InputError("call RegistrationLogic.startJacobian(result).wait() first")
+        self._showCompanions(before)
+        if view in ("overlay", "checkerboard"):
+            self._setLayers(self._comparison(view, before))
+        elif view in ("blend", "flicker"):
+            self._setLayers(fixed, moving, 0.5 if view == "blend" else 1)
+        elif view == "jacobian":
+            self._setLayers(fixed, result.jacobianNode, 0.6)
+            legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(
+                result.jacobianNode
+            )
+            legend.SetTitleText(_("Volume ratio"))
+            legend.SetLabelFormat("%.2f")
+        else:
+            self._setLayers(moving)
+            self._showTransform(view)
+
+    def flick(self) -> None:
+        """Swap between the two scans of the flicker view."""
+        for layers in self._nodes("vtkMRMLSliceCompositeNode"):
+            layers.SetForegroundOpacity(1 if layers.GetForegroundOpacity() < 0.5 else 0)
+
+    def jumpToLandmark(self, row: int) -> None:
+        """Centre the slice views on the fixed point of that row of the landmark table."""
+        lines = self.result.get("linesAfter")
+        if lines is None:
+            raise InputError(_("A part of this result was deleted; register again."))
+        self._jumpTo(*lines.GetPolyData().GetPoint(2 * row))
+
+    def jumpToCentroid(self) -> None:
+        if fcm := self.result.summary["fcm"]:
+            self._jumpTo(*flipped(fcm["fixed"]["centroid_mm"]).tolist())
+
+    def _jumpTo(self, *ras: float) -> None:
+        for view in self._nodes("vtkMRMLSliceNode"):
+            view.JumpSliceByCentering(*ras)
+
+    def _nodes(self, className: str) -> list[Node]:
+        return [node for node in self._scene.GetNodes() if node.IsA(className)]
+
+    def _setLayers(self, background: Node, foreground: Node = None, opacity: float = 0) -> None:
+        for node in filter(None, (background, foreground)):
+            displayOf(node)
+        for layers in self._nodes("vtkMRMLSliceCompositeNode"):
+            with slicer.util.NodeModify(layers):
+                layers.SetBackgroundVolumeID(background.GetID())
+                layers.SetForegroundVolumeID(foreground and foreground.GetID())
+                layers.SetForegroundOpacity(opacity)
+                layers.SetLabelVolumeID(None)
+
+    def _showCompanions(self, before: bool) -> None:
+        """Show the points, lines and outlines of this state, and none of another result."""
+        inputs, shown = self.result.inputs, FIXED_ROLES + (BEFORE_ROLES if before else AFTER_ROLES)
+        visible = {
+            result.get(role): result.node is self.result.node and role in shown
+            for result in Result.all(self._scene)
+            for role in ("transform", *FIXED_ROLES, *BEFORE_ROLES, *AFTER_ROLES)
+        }
+        visible |= {inputs.movingLandmarks: before, inputs.movingLabels: before}
+        visible |= {inputs.fixedLandmarks: True, inputs.fixedLabels: True}
+        for node, isVisible in visible.items():
+            if node and node.GetDisplayNode() and not node.IsA("vtkMRMLVolumeNode"):
+                node.GetDisplayNode().SetVisibility(isVisible)
+        fadeErrorLines(self.result)
+
+    def _comparison(self, view: str, before: bool) -> Node:
+        """Both scans in one colour volume, each with the window that the user has set."""
+        result, inputs = self.result, self.result.inputs
+        fixed = _asShown(readVolume(inputs.fixed), inputs.fixed)
+        if before:
+            moving = _asShown(Placement(inputs, result.transformNode).movingImage(), inputs.moving)
+        else:
+            moving = _asShown(readVolume(result.warpedVolumeNode), result.warpedVolumeNode)
+        if not moving.grid.matches(fixed.grid):
+            moving = resliced(moving, fixed.grid)
+        if view == "overlay":
+            channels = [moving.voxels, fixed.voxels, moving.voxels]
+        else:
+            channels = [np.where(_squares(fixed.grid), moving.voxels, fixed.voxels)] * 3
+        node = result.output("comparison", "vtkMRMLVectorVolumeNode", _("Fixed and moving"))
+        writeVolume(node, Image(np.stack(channels, axis=-1), fixed.grid))
+        node.SetVoxelVectorType(node.VoxelVectorTypeColorRGB)
+        setWindow(node, 0, 255)
+        return node
+
+    def _showTransform(self, view: str) -> None:
+        fixed = self.result.inputs.fixed
+        sizeMm = max(np.multiply(fixed.GetSpacing(), fixed.GetImageData().GetDimensions()))
+        spacingMm = float(sizeMm) / GRID_LINES
+        display = displayOf(self.result.transformNode)
+        with slicer.util.NodeModify(display):
+            mode = display.VIS_MODE_GRID if view == "grid" else display.VIS_MODE_GLYPH
+            display.SetVisualizationMode(mode)
+            display.SetAndObserveRegionNode(fixed)
+            display.SetGridSpacingMm(spacingMm)
+            display.SetGridResolutionMm(spacingMm / 4)
+            display.SetGridLineDiameterMm(spacingMm / 20)
+            display.SetGlyphSpacingMm(spacingMm)
+            display.SetGlyphDisplayRangeMaxMm(10 * float(sizeMm))
+            display.SetVisibility2D(True)
+            display.SetVisibility3D(False)
+            display.SetVisibility(True)
+
+
+def _asShown(image: Image, node: Node) -> Image:
+    low, high = windowOf(node)
+    values = np.subtract(image.voxels, low, dtype=np.float32)
+    values *= 255 / max(high - low, 1e-30)
+    np.fmin(np.fmax(values, 0, out=values), 255, out=values)  # unlike clip, this clears NaN
+    return Image(values.astype(np.uint8), image.grid)
+
+
+def _squares(grid: Grid) -> np.ndarray:
+    """Cubes of one size, one of them centred on the image."""
+    edgeMm = grid.extent_mm.max() / SQUARES
+    z, y, x = (
+        np.round((np.arange(size) - (size - 1) / 2) * spacing / edgeMm) % 2 == 1
+        for size, spacing in zip(grid.shape, grid.spacing_mm, strict=True)
+    )
+    return z[:, None, None] ^ y[:, None] ^ x

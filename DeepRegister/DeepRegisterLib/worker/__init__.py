@@ -1,0 +1,1 @@
+"""The worker process's side. Nothing here imports slicer or qt."""

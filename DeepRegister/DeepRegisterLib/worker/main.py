@@ -1,0 +1,73 @@
+"""The worker's entry point. It lives as long as its standard input stays open."""
+
+import faulthandler
+import json
+import os
+import pickle
+import queue
+import shutil
+import sys
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import BinaryIO
+
+sys.path[0] = str(Path(__file__).parents[2])  # Slicer does not pass its module paths on
+
+from deepregister.errors import InputError
+from DeepRegisterLib.worker.channel import REPLY, REQUEST, Channel
+
+
+def main() -> None:
+    faulthandler.enable()
+    orders = _privateInput()
+    channel = Channel(Path(json.loads(orders.readline())))
+    waiting: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_listen, args=(orders, waiting, channel.folder), daemon=True).start()
+    channel.emit(pid=os.getpid())
+    tempfile.tempdir = str(channel.folder)  # so that a killed job leaves no patient data
+
+    import torch  # only now: these take seconds, in which Cancel must work
+
+    from DeepRegisterLib.worker import tasks
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    channel.emit(gpus=[torch.cuda.get_device_name(index) for index in range(count)])
+    while waiting.get():
+        _runJob(channel, tasks)
+        torch.cuda.empty_cache()
+
+
+def _runJob(channel: Channel, tasks: ModuleType) -> None:
+    try:
+        with (channel.folder / REQUEST).open("rb") as file:
+            task, arguments = pickle.load(file)
+        reply = getattr(tasks, task)(channel, **arguments)
+        with (channel.folder / REPLY).open("wb") as file:
+            pickle.dump(reply, file, protocol=5)
+    except (InputError, OSError) as error:
+        channel.emit(error=str(error), traceback=None)
+    except Exception as error:
+        channel.emit(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+    else:
+        channel.emit(finished=True)
+
+
+def _privateInput() -> BinaryIO:
+    """On Windows, loading a library can hang while another thread reads standard input."""
+    orders = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return orders
+
+
+def _listen(orders: BinaryIO, waiting: "queue.Queue[bytes]", folder: Path) -> None:
+    for line in orders:
+        waiting.put(line)
+    shutil.rmtree(folder, ignore_errors=True)  # Slicer may have crashed
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
