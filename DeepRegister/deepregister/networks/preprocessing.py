@@ -48,7 +48,8 @@ class Preprocessing:
     def shape_for(self, grid: Grid, max_voxels: int) -> Shape:
         """`shape`, unless the field of view is far from the training scans' in size."""
         sizes = grid.extent_mm / self.spacing_mm
-        sizes = np.clip(self.shape, sizes / MAX_ZOOM, sizes * MAX_ZOOM).clip(min=MIN_SIZE)
+        sizes = np.clip(self.shape, sizes / MAX_ZOOM, sizes * MAX_ZOOM)
+        sizes = sizes.clip(min=np.minimum(self.shape, MIN_SIZE))
         if grid.is_flat:
             sizes[0] = self.shape[0]
         while sizes.prod() > max(max_voxels, np.prod(self.shape)):

@@ -57,7 +57,7 @@ class Prediction:
 
 
 class PublishedNetwork(nn.Module):
-    """`width` scales every layer's channels; 1 is the paper's network. It starts as the identity."""
+    """`width` scales every layer's channels; 1 is the paper's. It starts as the identity."""
 
     def __init__(self, width: float = 1.0, affine_head: bool = True) -> None:
         super().__init__()

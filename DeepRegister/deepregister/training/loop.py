@@ -167,7 +167,7 @@ class Trainer:
                 step=step,
                 training_loss=training_loss,
                 validation_loss=validation_loss,
-                message=f"step {step:,}, best validation loss {min(self.state.schedule.losses):.4g}",
+                message=f"step {step:,}, best validation {min(self.state.schedule.losses):.4g}",
             )
         )
 

@@ -5,15 +5,18 @@ import torch
 from ..networks.published import Prediction
 from .settings import TrainingSettings
 
+MSE_SCALE = 0.1  # on images scaled to 0..1, MSE is about this share of 1 - correlation
+
 
 def regularization(
     prediction: Prediction, spacing_mm: tuple[float, float, float], settings: TrainingSettings
 ) -> torch.Tensor:
     """α|A - I|₁ + β|Φ - 1|₁, each a mean like the similarity, and our smoothness term."""
+    smoothness = settings.smoothness * (MSE_SCALE if settings.similarity == "mse" else 1)
     return (
         settings.affine_weight * prediction.affine_change.abs().mean()
         + settings.spacing_weight * (prediction.spacings - 1).abs().mean()
-        + settings.smoothness * squared_gradient(prediction.displacements, spacing_mm)
+        + smoothness * squared_gradient(prediction.displacements, spacing_mm)
     )
 
 

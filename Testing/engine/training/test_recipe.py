@@ -1,0 +1,84 @@
+"""The schedule, the loss's terms, the plan and the settings."""
+
+import pytest
+import torch
+
+from deepregister import InputError
+from deepregister.geometry.grid import Grid
+from deepregister.networks.published import Prediction
+from deepregister.training.losses import regularization
+from deepregister.training.planning import plan_architecture, plan_preprocessing
+from deepregister.training.schedule import Schedule
+from deepregister.training.settings import TrainingSettings
+from deepregister.training.state import TrainingState
+
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("losses", "rate_factor", "converged"),
+    [
+        ([2, 1] + [1] * 49, 1, False),
+        ([2, 1] + [1] * 50, 0.1, False),
+        ([2, 1] + [1] * 99, 0.1, False),
+        ([2, 1] + [1] * 100, 0.1, True),
+        ([2] * 61 + [1] * 61, 0.01, False),
+    ],
+)
+def test_the_rate_falls_after_50_epochs_without_gain_and_training_stops_after_100(
+    losses, rate_factor, converged
+):
+    assert Schedule(losses).rate_factor == pytest.approx(rate_factor)
+    assert Schedule(losses).converged == converged
+
+
+def test_a_plateau_lowers_adams_rate_and_keeps_the_best_weights_through_a_checkpoint():
+    state, restored = (TrainingState(torch.nn.Linear(1, 1), 1e-3, False) for _ in range(2))
+    state.record(None, 1.0)
+    best_bias = state.network.bias.item()
+    for _ in range(50):
+        state.descend(state.network(torch.ones(1)).sum())
+        state.record(0.0, 2.0)
+    restored.restore(*state.saved())
+    for each in (state, restored):
+        assert each.optimizer.param_groups[0]["lr"] == pytest.approx(1e-4)
+        assert each.best.bias.item() == best_bias
+        assert each.averaged.bias.item() == pytest.approx(best_bias - 0.05, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [("affine_weight", 0.6 / 12), ("spacing_weight", 0.5 / 3), ("smoothness", 0.5**2 / 3)],
+)
+def test_each_term_of_the_loss_has_its_known_value(term, expected):
+    change, spacings = torch.zeros(3, 4), torch.ones(3, 4, 5, 6)
+    change[1, 3], spacings[2] = -0.6, 0.5
+    weights = {"affine_weight": 0, "spacing_weight": 0, "smoothness": 0, term: 1}
+    value = regularization(Prediction(change, spacings), (5, 1, 2), TrainingSettings(**weights))
+    assert value.item() == pytest.approx(expected)
+
+
+def test_the_width_follows_the_device_and_the_time_unless_it_is_given():
+    def width(device, **options):
+        return plan_architecture(TrainingSettings(**options), device).width
+
+    assert [width(CPU, minutes=minutes) for minutes in (1, 15, 240)] == [0.125, 0.25, 0.5]
+    assert width(CUDA, minutes=15) == 1
+    assert width(CPU, minutes=1, width=1.0) == 1
+
+
+def test_the_grid_follows_the_typical_scan_and_never_upsamples_thick_slices():
+    grids = [Grid.axis_aligned((8, size, size), (10.0, 1.0, 1.0)) for size in (100, 120, 500)]
+    plan = plan_preprocessing(grids, TrainingSettings(spacing_mm=4.0), CPU)
+    assert (plan.shape, plan.detail_shape) == ((8, 30, 30), (8, 60, 60))
+    assert plan.spacing_mm == pytest.approx((10, 4, 4))
+    short, long = (plan_preprocessing(grids, TrainingSettings(minutes=m), CPU) for m in (15, 240))
+    assert short.spacing_mm[1] > 1.5 * long.spacing_mm[1]
+
+
+@pytest.mark.parametrize(
+    "options", [{"minutes": 0}, {"minutes": float("nan")}, {"width": 32.0}, {"seed": -1}]
+)
+def test_bad_settings_are_refused_by_name(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        TrainingSettings(**options)
