@@ -15,6 +15,7 @@ from ..files.paths import PathLike, ending, existing
 from ..files.tables import read_table
 
 IMAGE_ENDINGS = (*VOLUME_ENDINGS, *PICTURE_ENDINGS, ".mhd", ".nhdr", ".hdr", ".jpg", ".bmp")
+LABEL_NAME = re.compile(r"[-_.](gt|seg|segmentation|labels?|mask)\.", re.IGNORECASE)
 SUBJECT_COLUMNS = ("subject", "subject_id", "patient", "patient_id", "id")
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_PAIRS = 32
@@ -69,7 +70,9 @@ def _scans_in(folder: Path) -> list[Path]:
         (folder / name for name in ("images", "imagesTr") if (folder / name).is_dir()), None
     )
     entries = [path for path in sorted((inner or folder).iterdir()) if path.name[0] != "."]
-    if inner and inner.name == "imagesTr":  # nnU-Net numbers a case's channels from _0000
+    if not inner:  # label maps often lie beside their scans
+        entries = [path for path in entries if not LABEL_NAME.search(path.name)]
+    elif inner.name == "imagesTr":  # nnU-Net numbers a case's channels from _0000
         firsts = [path for path in entries if re.search(r"_0000\.", path.name)]
         entries = firsts or entries
     return [path for path in entries if ending(path) in IMAGE_ENDINGS or (inner and path.is_dir())]
@@ -115,7 +118,8 @@ def _subjects_by_links(pairs: list[IndexPair], names: list[str]) -> list[str]:
     uses = Counter(index for pair in pairs for index in set(pair))
     groups = DisjointSet(f"row {row}" for row in range(len(pairs)))
     for row, (pair, name) in enumerate(zip(pairs, names, strict=True)):
-        links = [f"scan {index}" for index in pair if uses[index] < len(pairs)]
+        own_scans = [index for index in pair if uses[index] < len(pairs)] or pair
+        links = [f"scan {index}" for index in own_scans]
         for link in links + [f"name {name.casefold()}"] * bool(name):
             groups.add(link)
             groups.merge(f"row {row}", link)

@@ -47,6 +47,7 @@ def test_only_the_first_channel_of_an_nnunet_folder_counts(tmp_path):
 
 def test_scans_may_lie_in_the_folder_itself_or_be_dicom_folders(tmp_path):
     touch(tmp_path / "plain", ["a.mhd", "a.raw", "b.mha", "c.nii", "d.nrrd", "labels/a.nii"])
+    touch(tmp_path / "plain", ["b_gt.nii.gz", "c.seg.nrrd", "d-label.nrrd"])
     touch(tmp_path / "dicom" / "images", [f"{name}/1.dcm" for name in "abcd"])
     for folder in ("plain", "dicom"):
         assert [path.stem for path in find_cohort(tmp_path / folder, 0).files] == list("abcd")
@@ -72,6 +73,6 @@ def test_too_little_data_is_refused(tmp_path):
     with pytest.raises(InputError, match="is one image"):
         find_cohort(tmp_path / "a.nii", 0)
     with pytest.raises(InputError, match="at least two subjects"):
-        find_cohort(table(tmp_path, "fixed;moving", [["a.nii", "b.nii"]]), 0)
+        find_cohort(table(tmp_path, "fixed;moving", [["a.nii", "b.nii"], ["b.nii", "a.nii"]]), 0)
     with pytest.raises(InputError, match="line 2: moving is empty"):
         find_cohort(table(tmp_path, "fixed;moving", [["a.nii", ""]]), 0)
