@@ -5,12 +5,14 @@ Mutual information rewards any overlap of body with body and air with air. This 
 can tell a right pose from the best wrong one.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from ..geometry.transform import Transform
+from ..geometry.volume import Volume
+from ..primitives import sample
 from .matching import Matching
 from .poses import poses_through
 
@@ -48,32 +50,52 @@ def match_score(matching: Matching, pose: np.ndarray) -> float:
 
 
 def agreement_of_poses(matching: Matching, poses: np.ndarray) -> Agreement:
-    return agreement(
-        matching, lambda points: points @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
-    )
+    points = _stencils(matching)
+    return _agreement(matching, points, points, poses @ matching.frame)
 
 
-def agreement(matching: Matching, to_target: Callable[[np.ndarray], np.ndarray]) -> Agreement:
-    """`to_target` maps (N, 3) points of the probe to (poses, N, 3) points of the target."""
-    level, dimension = matching.level(VOXELS_ACROSS[matching.dimension]), matching.dimension
-    steps_mm = level.probe.grid.voxel_to_world[:3, 3 - dimension : 3].T / 2
-    stencil_mm = np.stack([steps_mm, -steps_mm])[:, :, None]
-    points_mm = matching.probe.samples_mm[:SAMPLE_COUNT] + stencil_mm
-    mapped_mm = to_target(points_mm.reshape(-1, 3)).reshape(-1, *points_mm.shape)
-    landing_mm = (mapped_mm[:, 0, 0] + mapped_mm[:, 1, 0]) / 2
-    weights = matching.tensor(level.target.grid.contains(landing_mm), torch.float32)
+def agreement_of_transform(matching: Matching, to_target: Transform) -> Agreement:
+    points = _stencils(matching)
+    mapped_mm = to_target.map_points(points.cpu().numpy() @ matching.frame[:3].T)
+    mapped = matching.tensor(np.insert(mapped_mm, 3, 1, axis=-1), torch.float32)
+    return _agreement(matching, points, mapped, np.eye(4)[None])
+
+
+def _stencils(matching: Matching) -> torch.Tensor:
+    """Points to both sides of the samples, in their frame: (2, dimension, samples, 4)."""
+    level = matching.level(VOXELS_ACROSS[matching.dimension])
+    steps = np.eye(4)[: matching.dimension, None] * level.spacing_mm / 2 / matching.radius_mm
+    points = matching.tensor(matching.points[:, :SAMPLE_COUNT].T, torch.float32)
+    return points + matching.tensor(np.stack([steps, -steps]), torch.float32)
+
+
+def _agreement(
+    matching: Matching, points: torch.Tensor, mapped: torch.Tensor, to_world: np.ndarray
+) -> Agreement:
+    """Compare the probe at `points` with the target at each of `to_world @ mapped`."""
+
+    def voxels(volume: Volume, matrices: np.ndarray, where: torch.Tensor) -> torch.Tensor:
+        to_voxel = matching.tensor(volume.grid.world_to_voxel[:3] @ matrices, torch.float32)
+        return (where.view(-1, 4) @ to_voxel.mT).view(len(matrices), *where.shape[:-1], 3)
+
+    def values(volume: Volume, matrices: np.ndarray, where: torch.Tensor) -> torch.Tensor:
+        positions = voxels(volume, matrices, where)
+        return sample(volume.values, positions.view(-1, 3)).view(positions.shape[:-1])
+
+    level, middles = matching.level(VOXELS_ACROSS[matching.dimension]), mapped[:, 0].mean(0)
+    sizes = matching.tensor(np.array(level.target.grid.shape), torch.float32)
+    offsets = voxels(level.target, to_world, middles) - (sizes - 1) / 2
+    weights = (offsets.abs() <= sizes / 2).all(2).float()
     if matching.target.mask is not None:
-        weights = weights * matching.values_at(matching.target.mask, landing_mm)
-    per_mm = matching.tensor(1 / np.linalg.norm(steps_mm, axis=1, keepdims=True), torch.float32)
+        weights *= values(matching.target.mask, to_world, middles)
     first, second = (
-        _orientations((values[:, 0] - values[:, 1]) * per_mm, weights)
-        for values in (
-            matching.values_at(level.probe, points_mm[None]),
-            matching.values_at(level.target, mapped_mm),
+        _orientations(found[:, 0] - found[:, 1], weights)
+        for found in (
+            values(level.probe, matching.frame[None], points),
+            values(level.target, to_world, mapped),
         )
     )
-    norms = ((first**2).sum((1, 2)) * (second**2).sum((1, 2))).sqrt()
-    correlation = (first * second).sum((1, 2)) / (norms + 1e-6)
+    correlation = torch.cosine_similarity(first.flatten(1), second.flatten(1), eps=1e-3)
     return Agreement(correlation.cpu().numpy(), weights.mean(1).cpu().numpy())
 
 
@@ -82,7 +104,8 @@ def _orientations(slopes: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     shares = (weights / weights.sum(1, True).clamp(min=1))[:, None]
     squared = (slopes**2).sum(1, True)
     faint = FAINT_EDGE * (squared.sqrt() * shares).sum(2, True)
-    outer = slopes[:, :, None] * slopes[:, None]
-    outer.diagonal(0, 1, 2).sub_(squared.mT / slopes.shape[1])
-    outer = outer.flatten(1, 2) / (squared + faint**2 + 1e-12)
-    return (outer - (outer * shares).sum(2, True)) * weights[:, None]
+    damped = slopes / (squared + faint**2 + 1e-12)
+    outer = damped[:, :, None] * slopes[:, None]
+    outer.diagonal(0, 1, 2).sub_((damped * slopes).mean(1)[:, :, None])
+    outer = outer.flatten(1, 2)
+    return outer.sub_(outer @ shares.mT).mul_(weights[:, None])

@@ -17,7 +17,7 @@ from .foreground import Foreground, find_foreground
 from .poses import plane_normals
 
 MAX_ITERATIONS = 100
-MOST_POINTS = 8000
+MOST_POINTS = 3000
 TOLERANCE = 1e-4  # of the object's radius: the centres have settled when they move less
 
 
@@ -108,10 +108,9 @@ def object_pose(foreground: Foreground, normal: np.ndarray | None) -> ObjectPose
 
 
 def object_points(foreground: Foreground) -> np.ndarray:
-    """The object's coordinates: in a large volume, those of every other voxel along each axis."""
-    if foreground.grid.is_flat or foreground.inside.sum() < MOST_POINTS:
-        return foreground.grid.to_world(np.argwhere(foreground.inside))
-    return foreground.grid.to_world(2 * np.argwhere(foreground.inside[::2, ::2, ::2]))
+    """The object's coordinates: in a volume, those on a lattice of a few thousand voxels."""
+    step = 1 if foreground.grid.is_flat else int(np.cbrt(foreground.inside.sum() / MOST_POINTS)) + 1
+    return foreground.grid.to_world(step * np.argwhere(foreground.inside[::step, ::step, ::step]))
 
 
 def first_centers(points: np.ndarray) -> np.ndarray:

@@ -64,15 +64,15 @@ def _contrast(values: np.ndarray) -> np.ndarray:
     contrast = np.maximum(values - background, 0)
     corners = np.sort(contrast[np.ix_(*[[0, -1]] * 3)], axis=None)
     if corners[2] > 0.05 and corners[5] - corners[2] < 1e-5:
-        padding = abs(contrast - corners[3]) < 1e-5
-        contrast[ndimage.binary_dilation(padding, iterations=2)] = 0
+        padding = ndimage.minimum_filter(abs(contrast - corners[3]) < 1e-5, 3)
+        contrast[ndimage.maximum_filter(padding, 7)] = 0
     return contrast if contrast.any() else values - values.min()
 
 
 def _threshold(contrast: np.ndarray) -> float:
     """A share of the median tissue's contrast, which PET's hot spots and bone cannot move."""
     ordered = np.sort(contrast, axis=None)
-    threshold = ordered.sum() / max(np.count_nonzero(ordered), 1)
+    threshold = ordered.sum() / max(np.count_nonzero(ordered), 1) / 2
     for _ in range(4):
         first = min(int(np.searchsorted(ordered, threshold)), len(ordered) - 1)
         threshold = TISSUE_SHARE * ordered[(first + len(ordered)) // 2]

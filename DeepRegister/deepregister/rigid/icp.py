@@ -19,7 +19,6 @@ FEWEST_PAIRS = 12
 MAX_ITERATIONS = 60
 FACING = 0.5  # the least cosine between the normals of a pair
 SETTLED_VOXELS = 0.01
-CAVITIES = True
 
 
 class Surface(NamedTuple):
@@ -31,7 +30,7 @@ def find_surface(scan: Scan, spacing_mm: float) -> Surface:
     """Where tissue meets air, inside the body too. The ends of the field of view are no surface."""
     foreground = find_foreground(scan.volume, spacing_mm=spacing_mm)
     grid = foreground.grid
-    tissue = foreground.inside & (foreground.contrast >= foreground.threshold * CAVITIES)
+    tissue = foreground.inside & (foreground.contrast >= foreground.threshold)
     smooth = blur(torch.from_numpy(tissue)[None].float(), 1.0)[0].numpy()
     padded = np.pad(smooth, 1, mode="edge")
     indices = np.argwhere(abs(smooth - 0.5) < 0.2)
@@ -77,6 +76,8 @@ def closest_points(matching: Matching, pose: np.ndarray) -> np.ndarray:
         weights = paired / (1 + (distances_mm / scale_mm) ** 2) ** 2
         gaps_mm = ((target.points_mm[nearest] - points_mm) * normals).sum(axis=1)
         jacobian = (local @ (placed @ directions).swapaxes(1, 2) * normals).sum(axis=2)
+        # One modality's surface lies further out than another's all round: that is no motion.
+        jacobian -= np.average(jacobian, axis=1, weights=weights)[:, None]
         curvature = jacobian * weights @ jacobian.T
         curvature += 1e-3 * np.trace(curvature) * np.eye(len(directions))  # a cylinder may slide
         step = np.linalg.solve(curvature, jacobian @ (weights * gaps_mm))

@@ -94,7 +94,7 @@ def _to_bins(found: np.ndarray, low: np.float32, scale: np.float32, top: np.floa
 
 
 @serial
-def _log_ratios(values: np.ndarray, bins: np.ndarray, table: np.ndarray) -> float:
+def _log_ratios(values: np.ndarray, bins: np.ndarray, table: np.ndarray) -> np.float32:
     """Fill `table` with log p(a, b) / p(a) p(b), and return its sum over the samples."""
     rows, columns = table.shape
     cells = table.ravel()
@@ -103,9 +103,9 @@ def _log_ratios(values: np.ndarray, bins: np.ndarray, table: np.ndarray) -> floa
     half = np.float32(0.5)
     for n in range(len(values)):
         if values[n] >= 0:
-            column = np.int32(values[n])
-            t = values[n] - np.float32(column)
-            at = np.uint64(bins[n] * columns + column)
+            first = np.int32(values[n])
+            t = values[n] - np.float32(first)
+            at = np.uint64(bins[n] * columns + first)
             below, above = half * (np.float32(1) - t) ** 2, half * t * t
             cells[at] += below
             cells[at + np.uint64(1)] += np.float32(1) - below - above

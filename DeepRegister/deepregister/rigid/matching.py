@@ -10,6 +10,7 @@ import torch
 from scipy import ndimage
 
 from ..geometry.grid import affine_matrix, apply_matrix
+from ..geometry.image import Image
 from ..geometry.volume import Pair, Volume
 from ..primitives import blur, sample
 from .foreground import Foreground, dimension_of, find_foreground, side_mm
@@ -27,7 +28,7 @@ MASKED_OUT = -1e6  # so low that whatever is interpolated from it is negative
 class Detail(NamedTuple):
     """How closely the scans are compared."""
 
-    voxels_across: int  # the sampled region
+    voxels_across: int  # the resolution, as so many voxels across the probe
     sample_count: int
     bin_count: int
 
@@ -42,28 +43,31 @@ class Scan:
         return find_foreground(self.volume, self.mask)
 
     @cached_property
-    def region(self) -> np.ndarray:
-        """The voxels of the foreground's grid that are worth comparing."""
-        inside = self.foreground.inside
-        if self.mask is not None:
-            return inside
-        axes = [axis for axis in range(3) if inside.shape[axis] > 1]
+    def region(self) -> Image:
+        """The voxels that are worth comparing, on a coarse grid."""
+        if self.mask is not None:  # which may be too small for the foreground's grid
+            size_mm = side_mm(self.mask.grid, int(self.mask.values.sum()))
+            coarse = octave(self.mask, size_mm / 32)
+            share = coarse.values[0]
+            return Image((share >= share.max() / 2).cpu().numpy(), coarse.grid)
+        inside, grid = self.foreground.inside, self.foreground.grid
+        axes = range(3 - dimension_of(grid), 3)
         if np.mean([inside.take([0, -1], axis).mean() for axis in axes]) > CROPPED_SHARE:
-            return np.ones_like(inside)  # what is dark in a crop is anatomy too
-        return ndimage.maximum_filter(inside, 3 if len(axes) == 3 else 9)
+            return Image(np.ones_like(inside), grid)  # what is dark in a crop is anatomy too
+        return Image(ndimage.maximum_filter(inside, 9 if grid.is_flat else 3), grid)
 
     @cached_property
     def size_mm(self) -> float:
-        return side_mm(self.foreground.grid, int(self.region.sum()))
+        return side_mm(self.region.grid, int(np.count_nonzero(self.region.voxels)))
 
     @cached_property
     def samples_mm(self) -> np.ndarray:
         """Points in the region. However many are taken from the front, they cover it evenly."""
-        voxels = np.argwhere(self.region)
+        voxels = np.argwhere(self.region.voxels)
         spread = even_sequence(SAMPLE_COUNT, 4)
         indices = voxels[(spread[:, 0] * len(voxels)).astype(int)] + spread[:, 1:] - 0.5
         grid = self.volume.grid
-        indices = apply_matrix(grid.world_to_voxel @ self.foreground.grid.voxel_to_world, indices)
+        indices = apply_matrix(grid.world_to_voxel @ self.region.grid.voxel_to_world, indices)
         return grid.to_world(indices.clip(0, np.array(grid.shape) - 1))
 
 
@@ -110,6 +114,11 @@ class Matching:
     def reversed(self) -> "Matching":
         return Matching(self.fixed, self.moving, not self.swapped)
 
+    @cached_property
+    def headers(self) -> np.ndarray:
+        """The pose that the images came in."""
+        return self.pose_of(np.eye(4))
+
     def pose_of(self, matrix: np.ndarray) -> np.ndarray:
         """The pose for a matrix from fixed to moving; slices are laid on one another."""
         return self.matrix_of(onto_plane(matrix, self.fixed.volume.grid, self.moving.volume.grid))
@@ -126,8 +135,7 @@ class Matching:
         return torch.as_tensor(np.ascontiguousarray(array), dtype=dtype, device=self.device)
 
     def values_at(self, volume: Volume, points_mm: np.ndarray) -> torch.Tensor:
-        indices = volume.grid.to_voxel(points_mm.reshape(-1, 3))
-        return sample(volume.values, self.tensor(indices, torch.float32)).view(points_mm.shape[:-1])
+        return sample(volume.values, self.tensor(volume.grid.to_voxel(points_mm), torch.float32))[0]
 
     def level(self, voxels_across: int) -> Level:
         if voxels_across not in self._levels:

@@ -16,7 +16,7 @@ FINEST = Detail(voxels_across=128, sample_count=16384, bin_count=32)
 
 LEAST_INFORMATION_GAIN = 1.005  # any less is the samples' noise
 AGREEMENT_TOLERANCE = 0.1  # two measures never peak at quite the same pose
-LEAST_AFFINE_GAIN = 0.02
+LEAST_AFFINE_GAIN = 0.02  # in the edges' correlation: a difference of blur alone gives 0.01
 STRONG_INFORMATION_GAIN = 1.1
 
 
@@ -33,7 +33,7 @@ def refine_rigid(pair: Pair, start: Start, method: str = "mutual_information") -
     if after < before - AGREEMENT_TOLERANCE * abs(before):
         refined = pose
     # A pair that came aligned stays exactly as it was, unless there is something to gain.
-    came = matching.pose_of(np.eye(4)) if searched else pose
+    came = matching.headers if searched else pose
     if matching.distances_mm(refined, came) < matching.radius_mm / 10:
         before, after = scores(matching, FINEST, np.array([came, refined]))
         if after < LEAST_INFORMATION_GAIN * before:
@@ -62,4 +62,5 @@ def _by_information(
         poses = np.concatenate([poses, climb(matching, COARSE, poses, 16, affine)])
     poses = climb(matching, MEDIUM, poses, 4 if near else 10, affine)
     poses = poses[[scores(matching, MEDIUM, poses).argmax()]]
-    return climb(matching, FINEST, climb(matching, FINE, poses, 5, affine), 5, affine)[0]
+    poses = climb(matching, FINE, poses, 4, affine)
+    return climb(matching, FINEST, poses, 4 if affine else 10, affine)[0]

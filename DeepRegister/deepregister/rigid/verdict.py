@@ -6,7 +6,7 @@ from ..geometry.grid import affine_matrix
 from ..geometry.transform import Transform
 from ..geometry.volume import Pair
 from ..outcome import Verdict
-from .agreement import agreement, agreement_of_poses, match_score
+from .agreement import agreement_of_poses, agreement_of_transform, match_score
 from .matching import Matching, matching_of
 
 PASSING_SCORE = {2: 0.15, 3: 0.11}  # by dimension: chance does better in 2D
@@ -43,7 +43,7 @@ def judge(pair: Pair, transform: Transform) -> Verdict:
     matched = score >= PASSING_SCORE[matching.dimension]
     if not transform.is_linear:
         to_target = transform.inverse() if matching.swapped else transform
-        deformed = agreement(matching, lambda points: to_target.map_points(points)[None])
+        deformed = agreement_of_transform(matching, to_target)
         if matched and deformed.evidence[0] < SPOILED_SHARE * linear.evidence.max():
             return Verdict(False, score, SPOILED)
         matched = matched or bool(deformed.evidence[0] >= PERFECT_DEFORMATION)
