@@ -11,8 +11,10 @@ from .geometry.resampling import resample
 from .geometry.transform import Transform
 
 AIR_HU = -1024
-FEW_VALUES = 32
-EQUAL_NEIGHBORS = 0.4  # share within labels; scans stay far below it, as their noise sees to
+FEW_VALUES = 16
+# The share of changes along a row that another follows at once. It is over 0.65 in scans, even
+# posterised ones, and under 0.5 in label maps, even 140 labels in 6 mm voxels.
+REPEATED_CHANGES = 0.55
 SAMPLED_VOXELS = 1 << 21
 
 
@@ -46,22 +48,16 @@ def background(image: Image) -> float:
 
 
 def looks_like_labels(image: Image) -> bool:
-    """Whole numbers that are few, or that come in patches."""
+    """Whole numbers that come in patches, or that are few."""
     voxels = _some_slices(image.voxels)
     if not has_whole_numbers(voxels):
         return False
-    if len(distinct_values(voxels)) <= FEW_VALUES:
-        return len(distinct_values(image.voxels)) <= FEW_VALUES or _has_patches(image.voxels)
-    return _has_patches(voxels)
-
-
-def _has_patches(voxels: np.ndarray) -> bool:
-    """Background and padding are patches in any scan, so they do not count."""
     rows = voxels if voxels.shape[2] > 1 else voxels.swapaxes(1, 2)
-    inside = (rows != 0) & (rows != np.nanmin(rows))
-    both_inside = inside[..., 1:] & inside[..., :-1]
-    equal = both_inside & (rows[..., 1:] == rows[..., :-1])
-    return bool(np.count_nonzero(equal) >= EQUAL_NEIGHBORS * np.count_nonzero(both_inside))
+    changes = np.abs(np.diff(rows.astype(np.float64))) > 0.5
+    repeated = changes[..., 1:] & changes[..., :-1]
+    if np.count_nonzero(repeated) <= REPEATED_CHANGES * np.count_nonzero(changes):
+        return has_whole_numbers(image.voxels)
+    return all(len(distinct_values(part)) <= FEW_VALUES for part in (voxels, image.voxels))
 
 
 def _some_slices(voxels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The `deepregister` command. Each subcommand's module is imported only when it runs."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,6 +13,8 @@ DONE, FAILED, BAD_INPUT, NO_MATCH, INTERRUPTED = 0, 1, 2, 3, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot show every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = build_parser().parse_args(arguments)
         return import_module(f".{options.command}", __name__).run(options)

@@ -1,6 +1,7 @@
 """`deepregister apply`. An image is pulled through the transform; points go the opposite way."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,6 +46,8 @@ def _carry_landmarks(options: Namespace, to_input: Transform) -> str:
     given = landmarks.read_landmarks(options.input, grid, options.coordinates)
     if grid:
         landmarks.check_inside(given, grid, str(options.input), str(options.placed_on))
+    if given.dimension < to_input.dimension:
+        raise InputError(f"{options.input} has no z column, but the transform is 3D")
     placed_mm = given.points_mm[given.placed]
     carried_mm = to_input.inverse().map_points(placed_mm)
     if np.any(np.linalg.norm(to_input.map_points(carried_mm) - placed_mm, axis=1) > ROUND_TRIP_MM):
@@ -61,7 +64,7 @@ def _carry_landmarks(options: Namespace, to_input: Transform) -> str:
             )
     points_mm = given.points_mm.copy()
     points_mm[given.placed] = carried_mm
-    landmarks.write_landmarks(landmarks.Landmarks(points_mm, given.names), options.output)
+    landmarks.write_landmarks(replace(given, points_mm=points_mm), options.output)
     return f"{len(carried_mm)} landmarks, in LPS millimetres"
 
 

@@ -1,5 +1,6 @@
 """The user's landmarks and labels: read, checked against their images, and paired."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -51,7 +52,7 @@ def pair_landmarks(
         )
     check_inside(first, fixed_grid, titles[0], "the fixed image")
     check_inside(second, moving_grid, titles[1], "the moving image")
-    order, paired_by = _order(first.names, second.names, count)
+    order, paired_by = _order(list(map(_key, first.names)), list(map(_key, second.names)), count)
     kept = first.placed & second.placed[order]
     if not kept.any():
         raise InputError(f"no landmark is placed in both {titles[0]} and {titles[1]}")
@@ -78,7 +79,7 @@ def pair_labels(
     keyed = []
     for labels, title, grid in zip(maps, titles, (fixed_grid, moving_grid), strict=True):
         _check_placed(labels, grid, title)
-        keys = [item.name.casefold() if by_name else item.value for item in labels.segments]
+        keys = [_key(item.name) if by_name else item.value for item in labels.segments]
         if repeated := [key for key, count in Counter(keys).items() if count > 1]:
             raise InputError(
                 f"{title}: several segments are called {repeated[0]!r}; give them distinct names"
@@ -106,7 +107,12 @@ def _check_neither(fixed: object, moving: object, kind: str) -> None:
         raise InputError(f"{given} {kind} are given, but no {missing} {kind} to compare them with")
 
 
-def _order(fixed: tuple[str, ...], moving: tuple[str, ...], count: int) -> tuple[list[int], str]:
+def _key(name: str) -> str:
+    """Names that look alike are alike, whatever their case, spaces and encoding of accents."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _order(fixed: list[str], moving: list[str], count: int) -> tuple[list[int], str]:
     """For each fixed point, the index of its moving point."""
     index_of = {name: index for index, name in enumerate(moving) if name}
     if len(index_of) == count and index_of.keys() == set(fixed):

@@ -1,6 +1,5 @@
 """DICOM series, placed by each slice's own position: tilted and unevenly spaced ones too."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +16,7 @@ from . import itk
 
 SAME_PLACE_MM = 0.01
 EVEN_STEPS = 0.05  # share of a step by which a slice may miss its place: positions are rounded
+WIDEST_GAP = 6  # times the usual step; across more, interpolation would invent anatomy
 MAX_UPSAMPLING = 4  # of an uneven series, whose smallest step may be tiny
 
 
@@ -25,6 +25,7 @@ class Slice:
     path: Path
     index_in_file: int
     instance: int
+    uid: str
     series: str
     title: str
     shape: tuple[int, int]
@@ -33,7 +34,8 @@ class Slice:
     thickness_mm: float
 
     def stacks_with(self, other: "Slice") -> bool:
-        return self.shape == other.shape and np.allclose(self.steps_mm, other.steps_mm, atol=1e-3)
+        same_lattice = np.allclose(self.steps_mm, other.steps_mm, atol=1e-3)
+        return (self.series, self.shape) == (other.series, other.shape) and same_lattice
 
 
 def read_series(path: Path) -> list[Image]:
@@ -44,7 +46,7 @@ def read_series(path: Path) -> list[Image]:
             raise InputError(f"{path} is a folder without a DICOM image that has a position")
         if len(stacks) > 1:
             listed = "; ".join(
-                f"{stack[0].title}, {len(stack)} slices: {stack[0].path.relative_to(path)}"
+                f"{stack[0].title.strip()}, {len(stack)} slices: {stack[0].path.relative_to(path)}"
                 for stack in stacks[:8]
             )
             raise InputError(
@@ -52,13 +54,12 @@ def read_series(path: Path) -> list[Image]:
                 f"it ({listed})"
             )
         return _frames(stacks[0], path)
-    if not _slices(path):
+    if not (given := _slices(path)):
         return _radiograph(path)
+    if not all(given[0].stacks_with(item) for item in given):
+        raise InputError(f"{path} holds slices in several orientations, not one volume")
     stacks = _stacks([file for file in sorted(path.parent.iterdir()) if file.is_file()])
-    own = [stack for stack in stacks if any(path.samefile(item.path) for item in stack)]
-    if len(own) > 1:
-        raise InputError(f"{path} holds slices in {len(own)} orientations, not one volume")
-    return _frames(own[0], path)
+    return _frames(next(stack for stack in stacks if stack[0].stacks_with(given[0])), path)
 
 
 def _radiograph(path: Path) -> list[Image]:
@@ -74,24 +75,19 @@ def _radiograph(path: Path) -> list[Image]:
 
 
 def _stacks(files: list[Path]) -> list[list[Slice]]:
-    by_series: dict[str, list[list[Slice]]] = defaultdict(list)
-    seen = set()
-    for item in (item for file in files for item in _slices(file)):
-        identity = (
-            item.series,
-            item.instance,
-            item.index_in_file,
-            *item.position_mm,
-            *item.steps_mm.flat,
-        )
-        if identity in seen and item.instance >= 0:  # a copy of a file
-            continue
-        seen.add(identity)
-        stacks = by_series[item.series]
-        if not (home := next((stack for stack in stacks if item.stacks_with(stack[0])), [])):
-            stacks.append(home)
-        home.append(item)
-    return [stack for stacks in by_series.values() for stack in stacks]
+    """A series falls into several stacks if it has a localizer. A file's copies count once."""
+    distinct = {
+        (item.series, item.uid, item.instance, item.index_in_file, *item.position_mm): item
+        for file in files
+        for item in _slices(file)
+    }
+    stacks: list[list[Slice]] = []
+    for item in distinct.values():
+        if home := next((stack for stack in reversed(stacks) if item.stacks_with(stack[0])), None):
+            home.append(item)
+        else:
+            stacks.append([item])
+    return stacks
 
 
 def _slices(path: Path) -> list[Slice]:
@@ -102,6 +98,9 @@ def _slices(path: Path) -> list[Slice]:
         return []
     try:
         header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+        kind = header.file_meta.get("MediaStorageSOPClassUID")
+        if "Rows" not in header and (not kind or "Image Storage" in kind.name):
+            raise EOFError  # pydicom reads a file that was cut short as far as it goes
         count = int(header.get("NumberOfFrames") or 1)
         is_mosaic = "MOSAIC" in (header.get("ImageType") or ())
         if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
@@ -132,8 +131,9 @@ def _slice(header: pydicom.Dataset, path: Path, index: int) -> Slice | None:
         path,
         index,
         instance=int(header.get("InstanceNumber") or -1),
+        uid=str(header.get("SOPInstanceUID", "")),
         series=str(header.get("SeriesInstanceUID", "")),
-        title=f"series {header.get('SeriesNumber') or '?'} {header.get('SeriesDescription') or ''}".strip(),
+        title=f"series {header.get('SeriesNumber', '?')} {header.get('SeriesDescription', '')}",
         shape=(int(header.Rows), int(header.Columns)),
         position_mm=np.array(position, float),
         steps_mm=directions / np.linalg.norm(directions, axis=0) * np.array(spacing, float),
@@ -176,6 +176,9 @@ def _volume(slices: tuple[Slice, ...], normal: np.ndarray, source: Path) -> Imag
             raise InputError(
                 f"{source} has slices that are shifted against each other, not one stack"
             )
+        gaps_mm = np.diff(offsets_mm @ normal)
+        if gaps_mm.max() > WIDEST_GAP * np.median(gaps_mm):
+            raise InputError(f"{source} lacks slices: it has a gap of {gaps_mm.max():.3g} mm")
         voxels = _evenly_spaced(voxels, shares)
         step_mm = offsets_mm[-1] / (len(voxels) - 1)  # along the table: tilt shears the grid
     matrix = affine_matrix(np.column_stack([step_mm, first.steps_mm]), first.position_mm)

@@ -16,7 +16,6 @@ from .paths import PathLike, ending, read_json, read_text
 
 MAX_LANDMARKS = 1_000_000
 ENDINGS = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json")
-WRITTEN_ENDINGS = (".csv", ".fcsv", ".json")
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 AXIS_COLUMNS = {"xyz": None, "lps": "lps", "ras": "ras", "ijk": "voxel", "xy": None, "ij": "voxel"}
 NAME_COLUMNS = ("label", "name", "landmark", "point", "id")
@@ -30,6 +29,7 @@ class Landmarks:
 
     points_mm: np.ndarray
     names: tuple[str, ...] = ()  # none, or one for each point
+    dimension: int = 3  # 2 if the file had no z, which is then 0
 
     @property
     def placed(self) -> np.ndarray:
@@ -90,62 +90,43 @@ def check_inside(landmarks: Landmarks, grid: Grid, name: str, image_name: str) -
 
 def write_landmarks(landmarks: Landmarks, path: PathLike) -> None:
     """Write LPS points as a table, `.fcsv` or `.mrk.json`. Unplaced points keep their rows."""
-    path = Path(path)
-    check_format(path)
-    names = landmarks.names or [str(number + 1) for number in range(len(landmarks.points_mm))]
-    points = [
-        np.round(point, 6).tolist() if placed else None
-        for point, placed in zip(landmarks.points_mm, landmarks.placed, strict=True)
-    ]
-    named = list(zip(names, points, strict=True))
-    if ending(path) == ".json":
-        control_points = [
-            {
-                "label": name,
-                "position": point or [0, 0, 0],
-                "positionStatus": "defined" if point else "undefined",
-            }
-            for name, point in named
-        ]
-        markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": control_points}
-        write_text(path, json.dumps({"@schema": MARKUPS_SCHEMA, "markups": [markup]}, indent=2))
-    elif ending(path) == ".fcsv":
-        header = (
-            ["# Markups fiducial file version = 4.11"],
-            ["# CoordinateSystem = LPS"],
-            f"# columns = {FCSV_COLUMNS}".split(","),
-        )
-        rows = [
-            [
-                number + 1,
-                *(point or [0, 0, 0]),
-                0,
-                0,
-                0,
-                1,
-                1,
-                1,
-                0,
-                name,
-                "",
-                "",
-                2 if point else 0,
-                0,
-            ]
-            for number, (name, point) in enumerate(named)
-        ]
-        tables.write_table(path, header[0], [*header[1:], *rows])
-    else:
-        first = 0 if landmarks.names else 1
-        rows = [[name, *(point or [""] * 3)] for name, point in named]
-        if not landmarks.placed.all():
-            first = 0  # an empty row would be passed over, and shift the later ones
-        tables.write_table(path, ["name", "x", "y", "z"][first:], [row[first:] for row in rows])
-
-
-def check_format(path: Path) -> None:
-    if ending(path) not in WRITTEN_ENDINGS:
+    writers = {".csv": _write_table, ".fcsv": _write_fcsv, ".json": _write_markups}
+    if ending(Path(path)) not in writers:
         raise InputError(f"{path}: a landmark file's name must end in .csv, .fcsv or .mrk.json")
+    writers[ending(Path(path))](landmarks, path)
+
+
+def _numbered(landmarks: Landmarks) -> list[tuple[str, list[float], bool]]:
+    """Each point's name, or else its number; its position; and whether it is placed."""
+    names = landmarks.names or [str(number + 1) for number in range(len(landmarks.points_mm))]
+    positions = np.nan_to_num(landmarks.points_mm).round(6).tolist()
+    return list(zip(names, positions, landmarks.placed.tolist(), strict=True))
+
+
+def _write_table(landmarks: Landmarks, path: PathLike) -> None:
+    # Without a name, an unplaced point would be an empty row, which readers pass over.
+    first = 0 if landmarks.names or not landmarks.placed.all() else 1
+    columns = slice(first, 1 + landmarks.dimension)
+    rows = [[name, *(xyz if placed else [""] * 3)] for name, xyz, placed in _numbered(landmarks)]
+    tables.write_table(path, ["name", "x", "y", "z"][columns], [row[columns] for row in rows])
+
+
+def _write_fcsv(landmarks: Landmarks, path: PathLike) -> None:
+    comments = [["# CoordinateSystem = LPS"], f"# columns = {FCSV_COLUMNS}".split(",")]
+    rows = [
+        [number, *xyz, 0, 0, 0, 1, 1, 1, 0, name, "", "", 2 if placed else 0, 0]
+        for number, (name, xyz, placed) in enumerate(_numbered(landmarks), 1)
+    ]
+    tables.write_table(path, ["# Markups fiducial file version = 5.0"], [*comments, *rows])
+
+
+def _write_markups(landmarks: Landmarks, path: PathLike) -> None:
+    points = [
+        {"label": name, "position": xyz, "positionStatus": "defined" if placed else "undefined"}
+        for name, xyz, placed in _numbered(landmarks)
+    ]
+    markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": points}
+    write_text(path, json.dumps({"@schema": MARKUPS_SCHEMA, "markups": [markup]}, indent=2))
 
 
 def _in_lps(stored: _Stored, grid: Grid | None, coordinates: str | None, name: str) -> Landmarks:
@@ -159,7 +140,7 @@ def _in_lps(stored: _Stored, grid: Grid | None, coordinates: str | None, name: s
             raise InputError(f"{name} holds voxel indices; give --coordinates voxel0 or voxel1")
         system = coordinates
     points = np.array(stored.values, float) - (system == "voxel1")
-    if points.shape[1] == 2:
+    if (dimension := points.shape[1]) == 2:
         if grid is not None and not grid.is_flat:
             raise InputError(f"{name} has two coordinates for each point, but the image is 3D")
         points = np.pad(points, ((0, 0), (0, 1)))
@@ -169,7 +150,7 @@ def _in_lps(stored: _Stored, grid: Grid | None, coordinates: str | None, name: s
         points = grid.to_world(points[:, ::-1])
     elif system == "ras":
         points = points * RAS_TO_LPS
-    return Landmarks(points, tuple(stored.names) if any(stored.names) else ())
+    return Landmarks(points, tuple(stored.names) if any(stored.names) else (), dimension)
 
 
 def _read_markups(path: Path) -> _Stored:
@@ -189,15 +170,14 @@ def _read_markups(path: Path) -> _Stored:
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is not a Slicer markups file: unexpected or missing {error}"
-        ) from None
+        raise InputError(f"{path} is not a valid Slicer markups file ({error!r})") from None
 
 
 def _position(point: dict[str, Any]) -> np.ndarray:
-    if point.get("positionStatus", "defined").lower() != "defined" or not point.get("position"):
+    placed = {"defined": True, "undefined": False, "preview": False, "missing": False}
+    if not placed[point.get("positionStatus", "defined").lower()] or not point.get("position"):
         return np.full(3, np.nan)
-    return np.array(point["position"], float).reshape(3)
+    return np.asarray_chkfinite(point["position"], float).reshape(3)
 
 
 def _read_fcsv(path: Path) -> _Stored:
@@ -227,8 +207,19 @@ def _read_table(path: Path) -> _Stored:
         return _read_elastix(path, lines)
     for axes, system in AXIS_COLUMNS.items():
         if (rows := tables.rows_under_header(path, lines, axes)) is not None:
+            rows = [row for row in rows if not _is_annotation(row, axes)]
             return _from_rows(rows, axes, system, [row.cells.get("defined") != "0" for row in rows])
     return _read_bare(path, lines, None)
+
+
+def _is_annotation(row: tables.Row, axes: str) -> bool:
+    """A spreadsheet's row of units, or of sums."""
+    units = all(row.cells[axis].strip("[]()") in ("mm", "-") for axis in axes)
+    return units or _name(row).lower().rstrip(":") in ("total", "sum", "mean", "average")
+
+
+def _name(row: tables.Row) -> str:
+    return next((row.cells[key] for key in NAME_COLUMNS if key in row.cells), "")
 
 
 def _read_elastix(path: Path, lines: list[tables.Line]) -> _Stored:
@@ -270,6 +261,6 @@ def _from_rows(
     )
     return _Stored(
         [next(numbers) if has else [np.nan] * len(axes) for has in placed],
-        [next((row.cells[key] for key in NAME_COLUMNS if key in row.cells), "") for row in rows],
+        [_name(row) for row in rows],
         system,
     )

@@ -29,7 +29,8 @@ def read_transform(path: PathLike) -> Transform:
     path = existing(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the transform's file, such as transform.h5")
-    if ending(path) in (".tfm", ".txt"):
+    is_fsl_matrix = ending(path) == ".mat" and b"\0" not in path.read_bytes()
+    if ending(path) in (".tfm", ".txt") or is_fsl_matrix:
         return transform_from_sitk(_read_text_transform(path), str(path))
     if ending(path) in ITK_ENDINGS:
         return transform_from_sitk(_read_itk(path, path), str(path))

@@ -26,8 +26,9 @@ def overlay(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
 
 
 def checkerboard(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """The moving tiles are darker, or a good result would show no tiles at all."""
     rows, columns = np.indices(fixed.shape) // CHECKER_PIXELS
-    return grey(np.where((rows + columns) % 2, moving, fixed))
+    return grey(np.where((rows + columns) % 2, 0.82 * moving, fixed))
 
 
 def outlines(
@@ -46,7 +47,7 @@ def grid_lines(anatomy: np.ndarray, cells: np.ndarray, inside: np.ndarray) -> np
     slope = np.hypot(*np.gradient(cells, axis=(1, 2)))
     distance_pixels = np.abs(cells - np.rint(cells)) / np.maximum(slope, 1e-6)
     cover = (np.clip(1.1 - distance_pixels, 0, 0.85).max(axis=0) * inside)[..., None]
-    return grey(0.8 * anatomy) * (1 - cover) + GRID_COLOR * cover
+    return grey(0.6 * anatomy) * (1 - cover) + GRID_COLOR * cover
 
 
 def volume_change(anatomy: np.ndarray, determinants: np.ndarray, limit: float) -> np.ndarray:
@@ -54,7 +55,7 @@ def volume_change(anatomy: np.ndarray, determinants: np.ndarray, limit: float) -
     position = np.log(np.fmax(determinants, 1 / limit)) / np.log(limit)
     stops = np.linspace(-1, 1, len(VOLUME_COLORS))
     colors = np.stack([np.interp(position, stops, channel) for channel in VOLUME_COLORS.T], axis=-1)
-    colors *= (0.6 + 0.4 * anatomy)[..., None]
+    colors *= (0.72 + 0.28 * anatomy)[..., None]
     colors[determinants <= 0] = FOLD_COLOR
     colors[np.isnan(determinants)] = 0
     return colors
