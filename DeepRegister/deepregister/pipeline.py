@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from .compilation import announcing_compilation
@@ -15,6 +16,7 @@ from .outcome import Outcome, StageOutcome
 from .preparation import choose_device, prepare, prewarped
 from .progress import Progress, silent
 from .refinement.export import exported
+from .refinement.recipes import choose_recipe
 from .refinement.refine import refine
 from .rigid.stages import refine_affine, refine_rigid
 from .rigid.start import find_start, given_start
@@ -62,16 +64,15 @@ def run_on_pair(
     device = pair.fixed.values.device
     names = _stage_names(settings)
     model = load_model(settings.model, device) if settings.model and "network" in names else None
-    similarity = "local_ncc" if settings.similarity == "auto" else settings.similarity
 
     # A deformable start is kept whole: the stages find what is left to do after it.
     kept = Transform()
     if initial is not None and not initial.is_linear:
-        pair, kept, initial = prewarped(pair, initial), initial, Transform()
+        pair, kept, initial = prewarped(pair, initial), initial, Transform.from_matrix(np.eye(4))
 
     transform = initial or Transform()
     start = given_start(transform.matrix)
-    stages = []
+    stages, similarity = [], None
     for name in names:
         began, done = time.perf_counter(), SHARE_DONE_BEFORE[name]
         progress(name, done)
@@ -86,14 +87,15 @@ def run_on_pair(
         elif name == "network" and model:
             transform = model.register(pair, transform)
         else:
-            transform = refine(pair, transform, similarity, _within(name, done, progress))
+            recipe = choose_recipe(pair, transform.matrix, settings.similarity)
+            similarity = recipe.similarity
+            transform = refine(pair, transform, recipe, _within(name, done, progress))
         result = exported(transform.then(kept), pair.fixed.grid, device)
         result = replace(result, dimension=dimension)
         stages.append(StageOutcome(name, result, time.perf_counter() - began))
 
-    used_similarity = similarity if "deformable" in names else None
     verdict = judge(pair, transform)
-    return Outcome(result, tuple(stages), verdict, start.fcm, used_similarity, str(device))
+    return Outcome(result, tuple(stages), verdict, start.fcm, similarity, str(device))
 
 
 def _stage_names(settings: RegistrationSettings) -> list[str]:

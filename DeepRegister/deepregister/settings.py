@@ -45,7 +45,7 @@ class RegistrationSettings:
     similarity: str = setting(
         "auto",
         "What the deformable stage matches; auto chooses from the images.",
-        ("auto", "mse", "ncc", "local_ncc", "mutual_information", "mind"),
+        ("auto", "mse", "ncc", "local_ncc", "combined", "mutual_information", "mind"),
     )
     model: str | None = setting(None, "A trained network to run before the refinement.")
     refine: bool = setting(True, "Refine the deformation on this pair.")

@@ -55,6 +55,11 @@ class Grid:
         return np.linalg.norm(self.voxel_to_world[:3, :3], axis=0)
 
     @property
+    def finest_spacing_mm(self) -> float:
+        """The least spacing, not counting the thickness of a single slice."""
+        return float(self.spacing_mm[np.array(self.shape) > 1].min())
+
+    @property
     def axes(self) -> np.ndarray:
         """Unit world directions of the array axes, as columns."""
         return self.voxel_to_world[:3, :3] / self.spacing_mm

@@ -49,3 +49,21 @@ class Pair:
     moving: Volume
     fixed_mask: Volume | None = None
     moving_mask: Volume | None = None
+
+    def overlap(
+        self, grid: Grid, matrix: np.ndarray, field: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """1 where a voxel lies within both scans and both masks, under `matrix(p + field(p))`.
+
+        `grid` spans the fixed image, and `field` is in its voxels.
+        """
+        if self.moving_mask is None:
+            one = torch.ones_like(self.moving.values[:, :1, :1, :1])
+            inside = Volume(one, self.moving.grid.resized((1, 1, 1)))
+        else:
+            inside = self.moving_mask.coarsened(grid.finest_spacing_mm)
+        index_map = inside.grid.world_to_voxel @ matrix @ grid.voxel_to_world
+        weight = warp(inside.values, index_map, grid.shape, field, fill=0.0)
+        if self.fixed_mask is not None:
+            weight *= self.fixed_mask.resized(grid.shape).values
+        return weight

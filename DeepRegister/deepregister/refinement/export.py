@@ -5,7 +5,6 @@ from torch.nn import functional
 
 from ..geometry.grid import Grid
 from ..geometry.transform import FIELD_MARGIN_VOXELS, Affine, DisplacementField, Transform
-from .levels import finest_spacing_mm
 from .unfolding import unfolded
 
 MAX_FULL_RESOLUTION_VOXELS = 4_000_000
@@ -21,7 +20,7 @@ def exported(transform: Transform, image_grid: Grid, device: torch.device) -> Tr
         case _:
             grid = image_grid
             if grid.voxel_count > MAX_FULL_RESOLUTION_VOXELS:
-                grid = grid.coarsened(2 * finest_spacing_mm(grid))
+                grid = grid.coarsened(2 * grid.finest_spacing_mm)
             field = transform.residual_field(grid.padded(1))
     # The margin continues the edge, as both we and Slicer do beyond a field's grid.
     margins = [FIELD_MARGIN_VOXELS * (size > 1) for size in field.grid.shape[::-1] for _ in "<>"]

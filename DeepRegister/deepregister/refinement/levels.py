@@ -7,7 +7,7 @@ import torch
 
 from ..geometry.grid import Grid
 from ..geometry.volume import Pair, Volume
-from ..primitives import resize, warp
+from ..primitives import resize
 from ..similarity.measure import Measure
 
 MAX_LEVEL_VOXELS = 20_000_000  # bounds time and memory; larger scans are matched a little coarser
@@ -30,7 +30,7 @@ class Level:
     @property
     def voxels_per_step(self) -> np.ndarray:
         """For each axis, the voxels of `grid` in the length of its finest axis' voxel."""
-        return finest_spacing_mm(self.grid) / self.grid.spacing_mm * (np.array(self.grid.shape) > 1)
+        return self.grid.finest_spacing_mm / self.grid.spacing_mm * (np.array(self.grid.shape) > 1)
 
     @property
     def field_scale(self) -> np.ndarray:
@@ -41,15 +41,11 @@ class Level:
         return regridded(field, self.field_grid, self.grid)
 
 
-def finest_spacing_mm(grid: Grid) -> float:
-    return float(grid.spacing_mm[np.array(grid.shape) > 1].min())
-
-
 def plan_levels(fixed: Grid, moving: Grid) -> list[Level]:
     """Coarse to fine. The finest axes shrink first, so that voxels tend to cubes."""
-    spacing_mm = finest_spacing_mm(fixed)
-    if finest_spacing_mm(moving) > 1.5 * spacing_mm:  # detail that only one image has cannot match
-        spacing_mm = finest_spacing_mm(moving) / 1.5
+    spacing_mm = fixed.finest_spacing_mm
+    if moving.finest_spacing_mm > 1.5 * spacing_mm:  # detail that only one image has cannot match
+        spacing_mm = moving.finest_spacing_mm / 1.5
     while fixed.coarsened(spacing_mm).voxel_count > MAX_LEVEL_VOXELS:
         spacing_mm *= 1.05
     grids = [fixed.coarsened(spacing_mm * 2**index, MIN_AXIS_VOXELS) for index in range(12)]
@@ -82,19 +78,3 @@ def moving_features(pair: Pair, level: Level, matrix: np.ndarray, kind: type[Mea
         grid = Grid(aligned.shape, matrix @ aligned.voxel_to_world)
         moving = moving.on_grid(grid)
     return Volume(kind.features(moving.values), grid)
-
-
-def overlap_weight(
-    pair: Pair, level: Level, matrix: np.ndarray, field: torch.Tensor
-) -> torch.Tensor:
-    """1 where a voxel is within both scans and both masks, under the transform so far."""
-    if pair.moving_mask is None:
-        whole = pair.moving.grid.resized((1, 1, 1))
-        inside = Volume(torch.ones(1, 1, 1, 1, device=field.device), whole)
-    else:
-        inside = pair.moving_mask.coarsened(level.spacing_mm)
-    index_map = inside.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
-    weight = warp(inside.values, index_map, level.grid.shape, level.field_on_images(field), 0.0)
-    if pair.fixed_mask is not None:
-        weight *= pair.fixed_mask.resized(level.grid.shape).values
-    return weight

@@ -1,7 +1,6 @@
 """Descent with momentum on a composed field, coarse to fine."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,35 +9,10 @@ from ..geometry.transform import Affine, DisplacementField, Transform
 from ..geometry.volume import Pair
 from ..primitives import blur, resize, warp
 from ..similarity import MEASURES
-from ..similarity.measure import Measure
 from .descent import Triple, advance, force
-from .levels import Level, moving_features, overlap_weight, plan_levels, regridded
+from .levels import Level, moving_features, plan_levels, regridded
+from .recipes import Recipe
 from .regularity import smoothing_share
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The refinement's constants. Lengths are in voxels along a level's finest axis."""
-
-    finest_steps: int = 14
-    next_steps: int = 35
-    coarse_steps: int = 30
-    window_sigma: float = 1.2
-    force_sigma: float = 2.0
-    force_sigma_growth: float = 0.45
-    gain: float = 0.8
-    gain_growth: float = 0.0
-    momentum: float = 0.6
-    max_step: float = 0.6
-    field_sigma: float = 1.2
-    yield_strain: float = 0.1
-    least_share: float = 0.1
-    tight_determinant: float = 0.2
-    anisotropy: float = 2.0
-    finest_gain: float = 1.0
-    finest_sigma: float = 1.0
-    valid: bool = True
-
 
 SHARE_LIFETIME_STEPS = 4
 
@@ -46,9 +20,8 @@ SHARE_LIFETIME_STEPS = 4
 def refine(
     pair: Pair,
     transform: Transform,
-    similarity: str,
+    recipe: Recipe,
     on_progress: Callable[[float], None] = lambda fraction: None,
-    recipe: Recipe = Recipe(),
 ) -> Transform:
     """A better transform, as a field and then the linear part of `transform`."""
     matrix = transform.matrix
@@ -62,7 +35,7 @@ def refine(
     for index, (level, steps) in enumerate(zip(levels, step_counts, strict=True)):
         vectors, grid = regridded(vectors, grid, level.field_grid, cubic=True), level.field_grid
         coarseness = min(level.spacing_mm / unit_mm, 8.0) / 2
-        descent = _Descent(pair, level, matrix, vectors, MEASURES[similarity], recipe, coarseness)
+        descent = _Descent(pair, level, matrix, vectors, recipe, coarseness)
         for step in range(steps):
             on_progress(float((work[:index].sum() + work[index] * step / steps) / work.sum()))
             vectors = descent.step(vectors, step)
@@ -78,18 +51,19 @@ class _Descent:
         level: Level,
         matrix: np.ndarray,
         field: torch.Tensor,
-        kind: type[Measure],
         recipe: Recipe,
         coarseness: float,
     ) -> None:
         self.level, self.recipe = level, recipe
+        kind = MEASURES[recipe.similarity]
         moving = moving_features(pair, level, matrix, kind)
         self.moving = moving.values
         self.index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
         fixed = kind.features(pair.fixed.resized(level.grid.shape).values)
-        weight = overlap_weight(pair, level, matrix, field) if recipe.valid else None
+        weight = pair.overlap(level.grid, matrix, level.field_on_images(field))
         self.measure = kind(fixed, weight, recipe.window_sigma * level.voxels_per_step)
-        self.conditioning = self.measure.conditioning(lambda: self._warped(field))
+        self.measure.adapt(lambda: self._warped(field))
+        self.conditioning = self.measure.conditioning
         if pair.fixed_mask or pair.moving_mask:  # windows reach past a mask, but forces must not
             self.conditioning = weight if self.conditioning is None else weight * self.conditioning
         field_voxels = level.voxels_per_step / level.field_scale

@@ -16,7 +16,8 @@ from ..primitives.derivatives import triple_product
 from ..primitives.dispatch import fused, kernel, serial
 
 MIN_DETERMINANT = 0.02
-GENTLE_ROUNDS = 40
+FIRST_SHARE = 0.25
+SMOOTHING_ROUNDS = 50
 CHUNK_CELLS = 512
 
 
@@ -43,9 +44,13 @@ def unfolded(field: torch.Tensor) -> torch.Tensor:
         folded = suspect & ~(least_determinants(field, suspect) >= MIN_DETERMINANT)
         if not folded.any():
             break
-        if round_number < GENTLE_ROUNDS:
-            sigma = 0.7 * 1.06**round_number
-            share = blur(_corners_of(folded), sigma).mul_(3 * sigma**3 + 1).clamp_(max=1)
+        if round_number < SMOOTHING_ROUNDS:
+            # Tight spots are often real anatomy, so they get no more smoothing than they need.
+            strength = FIRST_SHARE * 1.2**round_number
+            sigma = 0.58 * max(strength, 1) ** 0.3
+            share = _corners_of(folded).mul_(min(strength, 1))
+            if strength > 2:
+                share = blur(share, sigma).mul_(3 * sigma**3).clamp_(max=1)
             field = torch.lerp(field, blur(field, sigma), share)
             suspect = blur(share, 1.0)[0] > 0
         else:  # shrinking a field ends at the identity, so the loop always ends
@@ -147,7 +152,7 @@ def _least_on_cpu(field: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
 
 @fused(_least_on_cpu)
 def least_determinants(field: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-    """The least Jacobian determinant in the cell that starts at each voxel, at least where wanted."""
+    """The least Jacobian determinant in the cell that starts at each voxel, where wanted."""
 
     def taps(volume: torch.Tensor, dim: int, weights: list[float]) -> torch.Tensor:
         size = volume.shape[dim] - 3

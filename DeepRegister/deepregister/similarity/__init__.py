@@ -2,6 +2,7 @@
 
 import torch
 
+from .combined import Combined
 from .intensity import MeanSquares, Ncc
 from .local_ncc import LocalNcc
 from .measure import Measure
@@ -12,6 +13,7 @@ MEASURES: dict[str, type[Measure]] = {
     "mse": MeanSquares,
     "ncc": Ncc,
     "local_ncc": LocalNcc,
+    "combined": Combined,
     "mutual_information": MutualInformation,
     "mind": Mind,
 }

@@ -32,8 +32,8 @@ class LocalNcc(Measure):
         slopes = moment_slopes(self._fixed_moments, self._moments(warped), self.weight)
         return chain_rule(self.fixed, warped, blur(slopes, self.window_sigmas_voxels))
 
-    def conditioning(self, warped: Callable[[], torch.Tensor]) -> None:
-        """None is needed: each window is normalised already."""
+    def adapt(self, warped: Callable[[], torch.Tensor]) -> None:
+        """No conditioning is needed: each window is normalised already."""
 
 
 def _centered(

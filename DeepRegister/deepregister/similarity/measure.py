@@ -1,15 +1,17 @@
 """What a similarity measure provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from ..primitives import blur, spatial_gradient
 
 WINDOW_SIGMA_VOXELS = 1.2
-FLAT_SHARE = 0.5  # of the mean squared gradient: flatter regions are not hurried further
+STEEPNESS_SIGMA_VOXELS = 2.0
+FLAT_SHARE = 0.7  # of the mean squared gradient: flatter regions are not hurried further
 
 
 class Measure(ABC):
@@ -24,11 +26,12 @@ class Measure(ABC):
         self,
         fixed: torch.Tensor,
         weight: torch.Tensor | None = None,
-        window_sigmas_voxels: Sequence[float] | np.ndarray = (WINDOW_SIGMA_VOXELS,) * 3,
+        window_sigmas_voxels: ArrayLike = WINDOW_SIGMA_VOXELS,
     ) -> None:
         self.fixed = fixed
         self.weight = torch.ones_like(fixed[:1]) if weight is None else weight
-        self.window_sigmas_voxels = window_sigmas_voxels
+        self.window_sigmas_voxels = np.broadcast_to(window_sigmas_voxels, 3)
+        self.conditioning: torch.Tensor | None = None
 
     @staticmethod
     def features(image: torch.Tensor) -> torch.Tensor:
@@ -43,22 +46,27 @@ class Measure(ABC):
     def descent(self, warped: torch.Tensor) -> torch.Tensor:
         """Minus the derivative of `cost` by each value of `warped`, times the total weight."""
 
-    def conditioning(self, warped: Callable[[], torch.Tensor]) -> torch.Tensor | None:
-        """A factor on `descent` under which a misalignment pulls alike at weak and strong edges.
+    def adapt(self, warped: Callable[[], torch.Tensor]) -> None:
+        """Prepare for a descent that starts at `warped()`.
 
-        It is the inverse of the cost's curvature, so one step size suits all measures.
+        `conditioning` becomes the inverse of the cost's curvature. As a factor on `descent`, it
+        makes a misalignment pull alike at weak and strong edges, and under every measure.
         """
         source = warped()
-        steepness = torch.zeros_like(source[:1])
-        for channel in source:
-            steepness += spatial_gradient(channel[None]).square_().sum(dim=1)
-        steepness = blur(steepness, 2 * np.asarray(self.window_sigmas_voxels))
-        steepness += FLAT_SHARE * self._mean(steepness) + 1e-12
-        return steepness.mul_(self._curvature(source)).reciprocal_()
+        self.conditioning = self._inverse_steepness(source).div_(self._curvature(source))
 
     def _curvature(self, warped: torch.Tensor) -> torch.Tensor | float:
         """How fast `descent` changes with a value of `warped`."""
         return 2.0
+
+    def _inverse_steepness(self, warped: torch.Tensor) -> torch.Tensor:
+        steepness = torch.zeros_like(warped[:1])
+        for channel in warped:
+            for slope in spatial_gradient(channel[None])[0]:
+                steepness.addcmul_(slope, slope)
+        shape = self.window_sigmas_voxels / self.window_sigmas_voxels.max()
+        steepness = blur(steepness, STEEPNESS_SIGMA_VOXELS * shape)
+        return steepness.add_(FLAT_SHARE * self._mean(steepness) + 1e-12).reciprocal_()
 
     def _mean(self, values: torch.Tensor) -> torch.Tensor:
         return (self.weight * values).sum() / self._total_weight()
