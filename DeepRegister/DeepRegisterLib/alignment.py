@@ -13,12 +13,13 @@ from .i18n import _
 from .jobs import Job
 from .messages import Points
 from .nodes import Node
-from .nodes.markups import FIXED_COLOR, MOVING_COLOR, Color, writeLines, writePoints
+from .nodes.markups import Color, writeLines, writePoints
 from .nodes.space import FLIP
 from .registration import RegistrationLogic
 from .result import Result
 
 REFINEMENTS = ("none", "icp", "mutual_information")
+FIXED_COLOR, MOVING_COLOR = (0.0, 0.6, 1.0), (1.0, 0.8, 0.0)  # they stand out on the overlay
 AXIS_REACH = 1.1  # from the middle, in distances between the two cluster centres
 
 
@@ -26,7 +27,7 @@ AXIS_REACH = 1.1  # from the middle, in distances between the two cluster centre
 class Motion:
     """How the moving scan was turned about the fixed scan's centroid, and shifted, in RAS."""
 
-    anglesDeg: tuple[float, ...]  # about S first, then R, then A: VTK's order
+    anglesDeg: tuple[float, ...]  # about R, A and S; A is applied first, then R, then S
     totalDeg: float
     shiftMm: tuple[float, ...]
 
@@ -91,7 +92,8 @@ def _draw(
     display.SetSliceProjection(True)
     display.SetSliceProjectionUseFiducialColor(True)
     display.SetSliceProjectionOpacity(1)
-    display.SetPointLabelsVisibility(role == "Fixed")
+    display.SetPointLabelsVisibility(False)
+    display.SetGlyphScale(3)
 
     middles, reach = centers.mean(axis=1), AXIS_REACH * (centers[:, 1] - centers[:, 0])
     axes = result.output(f"axes{role}", "vtkMRMLModelNode", _("{scan} axes").format(scan=title))

@@ -39,7 +39,7 @@ def pipArguments() -> list[str]:
 
 def needsRestart() -> bool:
     """Whether numpy was replaced under the running application."""
-    return installedVersion("numpy") != Version(np.__version__)
+    return installedVersion("numpy") not in (None, Version(np.__version__))
 
 
 def requireReady() -> None:

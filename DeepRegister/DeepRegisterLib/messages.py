@@ -60,6 +60,7 @@ class Scan:
     image: Image
     landmarks: Points | None = None
     labels: Segments | None = None
+    isLabelMap: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from .nodes.segments import isSegmentation, writeSegmentation
 from .nodes.tables import fillChart, plotColumn, writeColors, writeTable
 from .nodes.transforms import writeChain
 from .nodes.volumes import displayOf, setWindow, windowOf, writeVolume
+from .placement import Routes
 from .result import STAGE_PREFIX, Result
 
 BEFORE_COLOR, AFTER_COLOR = (0.9, 0.55, 0.1), (0.15, 0.45, 0.85)
@@ -22,9 +23,7 @@ ERROR_KEYS = ("dx_mm", "dy_mm", "dz_mm", "distance_mm")
 JACOBIAN_COLORS = np.array([[0.1, 0.3, 1.0, 1.0], [1.0, 1.0, 1.0, 1.0], [1.0, 0.15, 0.1, 1.0]])
 
 
-def writeTransforms(
-    result: Result, name: str, reply: Registered, toMoving: Chain, toFixed: Chain
-) -> None:
+def writeTransforms(result: Result, name: str, reply: Registered, routes: Routes) -> None:
     def write(role: str, title: str, chain: Chain, fixed: Node, moving: Node) -> None:
         node = result.output(role, "vtkMRMLTransformNode", title)
         writeChain(node, chain)
@@ -32,25 +31,25 @@ def writeTransforms(
         node.SetNodeReferenceID(node.GetMovingNodeReferenceRole(), moving.GetID())
 
     fixed, moving = result.inputs.fixed, result.inputs.moving
-    write("transform", name, reply.transform + toMoving, fixed, moving)
+    write("transform", name, reply.transform + routes.toMoving, fixed, moving)
     for stage, chain in reply.stages.items():
-        write(STAGE_PREFIX + stage, f"{name}: {stage}", chain + toMoving, fixed, moving)
+        write(STAGE_PREFIX + stage, f"{name}: {stage}", chain + routes.toMoving, fixed, moving)
     if reply.inverse is not None:
         title = _("{transform}: inverse").format(transform=name)
-        write("inverse", title, reply.inverse + toFixed, moving, fixed)
+        write("inverse", title, routes.fromWorld + reply.inverse + routes.toFixed, moving, fixed)
 
 
 def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
     """`pattern` makes an output's name from its input's `{name}`."""
     inputs = result.inputs
-    isLabelMap = inputs.moving.IsA("vtkMRMLLabelMapVolumeNode")
-    volume = result.output("volume", "vtkMRMLScalarVolumeNode", pattern.format(name=warped.name))
+    className = "vtkMRMLLabelMapVolumeNode" if warped.isLabelMap else "vtkMRMLScalarVolumeNode"
+    volume = result.output("volume", className, pattern.format(name=warped.name))
     writeVolume(volume, warped.image)
-    setWindow(volume, *windowOf(inputs.moving))
-    volume.SetVoxelValueQuantity(inputs.moving.GetVoxelValueQuantity())
-    volume.SetVoxelValueUnits(inputs.moving.GetVoxelValueUnits())
-    if not isLabelMap:
-        _copyColors(inputs.moving, volume)
+    _copyColors(inputs.moving, volume)
+    if not warped.isLabelMap:
+        setWindow(volume, *windowOf(inputs.moving))
+        volume.SetVoxelValueQuantity(inputs.moving.GetVoxelValueQuantity())
+        volume.SetVoxelValueUnits(inputs.moving.GetVoxelValueUnits())
     if warped.labels and inputs.movingLabels:
         _writeLabels(result, pattern, inputs.movingLabels, warped.labels)
     if warped.landmarks and inputs.movingLandmarks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .nodes import Node, Scene
+from .nodes import Node, Scene, nodesOf
 
 FORMAT_VERSION = "1"
 RECORD_CLASS = "vtkMRMLScriptedModuleNode"
@@ -11,8 +11,7 @@ OUTPUT_PREFIX = "Output_"
 
 
 def recordNodes(scene: Scene) -> list[Node]:
-    nodes = [node for node in scene.GetNodes() if node.IsA(RECORD_CLASS)]
-    return [node for node in nodes if node.GetAttribute(KIND_ATTRIBUTE)]
+    return [node for node in nodesOf(scene, RECORD_CLASS) if node.GetAttribute(KIND_ATTRIBUTE)]
 
 
 def addRecordNode(scene: Scene, kind: str) -> Node:
@@ -62,9 +61,7 @@ class Record:
     def removeUnwritten(self) -> None:
         """Remove what an earlier run made and this one did not, as it would mislead."""
         scene = self.node.GetScene()
-        parents = {
-            n.GetTransformNodeID() for n in scene.GetNodes() if n.IsA("vtkMRMLTransformableNode")
-        }
+        parents = {n.GetTransformNodeID() for n in nodesOf(scene, "vtkMRMLTransformableNode")}
         self.release(lambda node: node.GetID() in parents and not self._isWritten(node))
         for node in self.outputs().values():
             if not self._isWritten(node):

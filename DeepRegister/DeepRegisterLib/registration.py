@@ -1,6 +1,7 @@
 """Registration of MRML nodes."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from deepregister.errors import InputError
@@ -10,11 +11,11 @@ from deepregister.settings import RegistrationSettings
 from . import outputs
 from .dependencies import requireReady
 from .i18n import _
-from .inputs import CLASSES, Inputs, Placement
+from .inputs import CLASSES, Inputs
 from .jobs import Job, Worker, sharedWorker
-from .messages import Chain, Registered
-from .nodes import Node, Scene
-from .nodes.volumes import readVolume
+from .messages import Registered
+from .nodes import Node, Scene, nodesOf
+from .placement import Placement, Routes
 from .record import addRecordNode
 from .result import Result
 
@@ -53,35 +54,35 @@ class RegistrationLogic:
         Bad input raises `InputError`. Scans that do not match raise nothing: see `succeeded`.
         """
         nodes = {role: options.pop(role) for role in CLASSES if role in options}
-        if isinstance(options.get("model"), os.PathLike):
-            options["model"] = os.fspath(options["model"])
-        settings = with_values(settings or RegistrationSettings(), options)
-        if settings.model and os.path.exists(settings.model):  # noqa: PTH110
-            # The worker does not follow Slicer's working directory.
-            settings = with_values(settings, {"model": os.path.abspath(settings.model)})  # noqa: PTH100
+        settings = settings or RegistrationSettings()
+        if (model := options.get("model", settings.model)) and Path(model).exists():
+            model = Path(model).absolute()  # the worker does not follow the working directory
+        settings = with_values(settings, options | {"model": model and str(model)})
         inputs = Inputs(fixed, moving, **nodes)
         self.check(inputs)
         requireReady()
-        previous = self.resultOf(fixed, moving)
-        placement = Placement(inputs, previous and previous.transformNode)
-        fixedScan = placement.fixedScan()
+        placement = Placement(inputs, self.resultOf(fixed, moving))
+        fixedScan, movingScan = placement.scan("fixed"), placement.scan("moving")
         grid = fixedScan.image.grid
         arguments = {
             "fixed": fixedScan,
-            "moving": placement.movingScan(),
+            "moving": movingScan,
             "settings": settings,
-            "fixedMask": placement.fixedMask(),
-            "movingMask": placement.movingMask(),
+            "fixedMask": placement.mask("fixed"),
+            "movingMask": placement.mask("moving"),
             "initial": placement.initial(grid),
             "keepStages": keepStages,
             "inverse": inverse,
         }
-        toMoving, toFixed = placement.toMoving(grid), placement.toFixed(grid) if inverse else []
+        routes = placement.routes(grid, movingScan.image.grid, inverse)
         notes = placement.notes()
 
         def finish(reply: Registered) -> Result:
             reply.summary["notes"] += notes
-            return self._write(inputs, reply, toMoving, toFixed)
+            result = self.resultOf(fixed, moving) or Result(addRecordNode(self.scene, self.kind))
+            placement.store(result, grid, movingScan.image.grid)
+            self._write(result, inputs, reply, routes)
+            return result
 
         return Job(self.worker, "register", arguments, finish, inputs.byRole().values())
 
@@ -102,7 +103,7 @@ class RegistrationLogic:
     def startJacobian(self, result: Result) -> Job[Node]:
         """Begin to make the volume node of the Jacobian determinant."""
         placement, needs = self._reopen(result)
-        grid = readVolume(placement.inputs.fixed).grid
+        grid = placement.image("fixed").grid
         arguments = {"transform": placement.forEngine(result.transformNode, grid), "grid": grid}
         return Job(
             self.worker,
@@ -119,13 +120,13 @@ class RegistrationLogic:
     def startReport(self, result: Result, path: str | os.PathLike[str]) -> Job[str]:
         placement, needs = self._reopen(result)
         placement.inputs.check()
-        fixed = placement.fixedScan()
+        fixed = placement.scan("fixed")
         arguments = {
             "fixed": fixed,
-            "moving": placement.movingScan(),
+            "moving": placement.scan("moving"),
             "transform": placement.forEngine(result.transformNode, fixed.image.grid),
             "summary": result.summary,
-            "path": os.path.abspath(path),  # noqa: PTH100
+            "path": str(Path(path).expanduser().absolute()),
         }
         return Job(self.worker, "report", arguments, str, needs)
 
@@ -134,20 +135,21 @@ class RegistrationLogic:
         inputs, transform = result.inputs, result.transformNode
         if not (inputs.fixed and inputs.moving and transform):
             raise InputError(_("A scan or the transform was deleted; register again."))
-        return Placement(inputs, transform), [inputs.fixed, inputs.moving, transform]
+        placement = Placement(inputs, result)
+        if not placement.isAsStored(placement.image("fixed").grid, placement.image("moving").grid):
+            raise InputError(_("A scan has been moved or hardened since; register again."))
+        return placement, [inputs.fixed, inputs.moving, transform]
 
     def _names(self) -> tuple[str, str]:
         """Patterns for the names of the transform and of the warped nodes."""
         return _("{moving} to {fixed}"), _("{name} registered")
 
-    def _write(self, inputs: Inputs, reply: Registered, toMoving: Chain, toFixed: Chain) -> Result:
-        result = self.resultOf(inputs.fixed, inputs.moving)
-        result = result or Result(addRecordNode(self.scene, self.kind))
+    def _write(self, result: Result, inputs: Inputs, reply: Registered, routes: Routes) -> None:
         result.release(lambda node: node in inputs.byRole().values())
         result.store(inputs, reply.summary)
         transformName, warpedName = self._names()
         name = transformName.format(moving=inputs.moving.GetName(), fixed=inputs.fixed.GetName())
-        outputs.writeTransforms(result, name, reply, toMoving, toFixed)
+        outputs.writeTransforms(result, name, reply, routes)
         outputs.writeWarped(result, warpedName, reply.warped)
         if reply.pairedPointsMm is not None:
             points = reply.summary["landmarks"]["points"]
@@ -155,8 +157,11 @@ class RegistrationLogic:
         if reply.summary["labels"]:
             outputs.writeDice(result, reply.summary["labels"]["labels"])
         self._writeMore(result)
+        if outdated := result.get("comparison"):  # the views must not go blank with it
+            for layers in nodesOf(self.scene, "vtkMRMLSliceCompositeNode"):
+                if layers.GetBackgroundVolumeID() == outdated.GetID():
+                    layers.SetBackgroundVolumeID(inputs.fixed.GetID())
         result.removeUnwritten()
-        return result
 
     def _writeMore(self, result: Result) -> None:
         """For a subclass's own outputs."""

@@ -95,7 +95,7 @@ def _displacedCopy(angleDeg: float, scales: tuple[float, ...] = (1, 1, 1)) -> In
     pose.Scale(scales)
     demo.moving.SetAndObserveImageData(demo.fixed.GetImageData())
     writePoints(demo.movingLandmarks, readPoints(demo.fixedLandmarks), MOVING_COLOR)
-    for node in (demo.moving, demo.movingLandmarks):
+    for node in filter(None, (demo.moving, demo.movingLandmarks)):
         node.ApplyTransform(pose)
     return demo
 

@@ -20,7 +20,7 @@ KIND = "Training"
 
 def hasCheckpoint(model: Path) -> bool:
     """Whether the training of this model can be resumed."""
-    return Path(f"{model}.checkpoint").is_file()
+    return os.path.isfile(f"{model}.checkpoint")  # noqa: PTH113  (it never raises)
 
 
 class TrainingLogic:

@@ -2,23 +2,25 @@
 
 import numpy as np
 import slicer
+import vtk
 
 from deepregister.errors import InputError
 from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
 
 from .i18n import _
-from .inputs import Placement
-from .nodes import Node
-from .nodes.space import flipped
+from .nodes import Node, nodesOf
+from .nodes.space import between, flipped, mapPoints
 from .nodes.volumes import displayOf, readVolume, resliced, setWindow, windowOf, writeVolume
 from .outputs import fadeErrorLines
+from .placement import Placement
 from .result import Result
 
 COMPARISONS = ("blend", "overlay", "checkerboard", "flicker")
 DEFORMATIONS = ("grid", "arrows", "jacobian")
 SQUARES = 7  # odd, so that the middle slice does not lie between two layers of squares
 GRID_LINES = 20
+DISPLACEMENT_COLORS = ((0.0, 0.6, 1.0), (0.85, 0.2, 0.9), (1.0, 0.5, 0.0))
 BEFORE_ROLES = ("linesBefore", "centersBefore", "axesBefore")
 AFTER_ROLES = ("linesAfter", "centersAfter", "axesAfter", "landmarks", "segmentation")
 FIXED_ROLES = ("centersFixed", "axesFixed")
@@ -64,7 +66,7 @@ class ResultViews:
 
     def flick(self) -> None:
         """Swap between the two scans of the flicker view."""
-        for layers in self._nodes("vtkMRMLSliceCompositeNode"):
+        for layers in nodesOf(self._scene, "vtkMRMLSliceCompositeNode"):
             layers.SetForegroundOpacity(1 if layers.GetForegroundOpacity() < 0.5 else 0)
 
     def jumpToLandmark(self, row: int) -> None:
@@ -79,16 +81,13 @@ class ResultViews:
             self._jumpTo(*flipped(fcm["fixed"]["centroid_mm"]).tolist())
 
     def _jumpTo(self, *ras: float) -> None:
-        for view in self._nodes("vtkMRMLSliceNode"):
+        for view in nodesOf(self._scene, "vtkMRMLSliceNode"):
             view.JumpSliceByCentering(*ras)
-
-    def _nodes(self, className: str) -> list[Node]:
-        return [node for node in self._scene.GetNodes() if node.IsA(className)]
 
     def _setLayers(self, background: Node, foreground: Node = None, opacity: float = 0) -> None:
         for node in filter(None, (background, foreground)):
             displayOf(node)
-        for layers in self._nodes("vtkMRMLSliceCompositeNode"):
+        for layers in nodesOf(self._scene, "vtkMRMLSliceCompositeNode"):
             with slicer.util.NodeModify(layers):
                 layers.SetBackgroundVolumeID(background.GetID())
                 layers.SetForegroundVolumeID(foreground and foreground.GetID())
@@ -115,7 +114,7 @@ class ResultViews:
         result, inputs = self.result, self.result.inputs
         fixed = _asShown(readVolume(inputs.fixed), inputs.fixed)
         if before:
-            moving = _asShown(Placement(inputs, result.transformNode).movingImage(), inputs.moving)
+            moving = _asShown(Placement(inputs, result).image("moving"), inputs.moving)
         else:
             moving = _asShown(readVolume(result.warpedVolumeNode), result.warpedVolumeNode)
         if not moving.grid.matches(fixed.grid):
@@ -134,7 +133,14 @@ class ResultViews:
         fixed = self.result.inputs.fixed
         sizeMm = max(np.multiply(fixed.GetSpacing(), fixed.GetImageData().GetDimensions()))
         spacingMm = float(sizeMm) / GRID_LINES
-        display = displayOf(self.result.transformNode)
+        node = self.result.transformNode
+        points = readVolume(fixed).grid.resized((6, 6, 6)).points_mm()
+        lengthsMm = np.linalg.norm(mapPoints(between(None, node), points) - points, axis=-1)
+        colors = vtk.vtkColorTransferFunction()  # Slicer's own is all red from 10 mm on
+        stopsMm = np.linspace(lengthsMm.min(), lengthsMm.max() + 1, len(DISPLACEMENT_COLORS))
+        for stopMm, color in zip(stopsMm.tolist(), DISPLACEMENT_COLORS, strict=True):
+            colors.AddRGBPoint(stopMm, *color)
+        display = displayOf(node)
         with slicer.util.NodeModify(display):
             mode = display.VIS_MODE_GRID if view == "grid" else display.VIS_MODE_GLYPH
             display.SetVisualizationMode(mode)
@@ -144,6 +150,7 @@ class ResultViews:
             display.SetGridLineDiameterMm(spacingMm / 20)
             display.SetGlyphSpacingMm(spacingMm)
             display.SetGlyphDisplayRangeMaxMm(10 * float(sizeMm))
+            display.SetColorMap(colors)
             display.SetVisibility2D(True)
             display.SetVisibility3D(False)
             display.SetVisibility(True)

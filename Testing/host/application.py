@@ -89,7 +89,7 @@ class ModuleWidget:
 class Module:
     """`qSlicerScriptedLoadableModule`."""
 
-    __slots__ = (  # noqa: RUF023
+    __slots__ = (
         *("acknowledgementText", "categories", "contributors", "dependencies", "helpText"),
         *("name", "path", "title", "instance", "widget"),
     )
@@ -108,7 +108,7 @@ class Module:
 
 
 class Application:
-    """`slicer.app`, and in the same object its module manager, main window and selector."""
+    """`slicer.app`, which is also its own managers, main window and module selector."""
 
     applicationName, objectName = "Slicer", "qSlicerMainWindow"
 
@@ -141,7 +141,10 @@ class Application:
     def moduleManager(self):
         return self
 
-    moduleSelector = moduleManager
+    layoutManager = moduleSelector = moduleManager
+
+    def resetThreeDViews(self):
+        """The host's 3D view fits itself whenever it is drawn."""
 
     def module(self, name):
         return self.modules.get(name)
@@ -175,6 +178,11 @@ class Application:
                 module.widget = None
 
 
+def _on_qt_message(kind, context, message):
+    if not message.startswith("This plugin does not support"):  # the offscreen platform's
+        print(message, file=sys.stderr)
+
+
 def _add_module(name, **members):
     module = sys.modules[name] = types.ModuleType(name)
     vars(module).update(members)
@@ -188,6 +196,7 @@ def start(folders=CHECKOUT):
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
     boot()
     app = slicer.app = Application()
+    QtCore.qInstallMessageHandler(_on_qt_message)
     app.qt = QtWidgets.QApplication([])
     sys.modules["qt"] = binding.qt_module(
         {

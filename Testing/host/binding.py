@@ -111,6 +111,8 @@ class Proxy:
         target = unwrap(self)
         if meta_property := _property_of(target, name):
             return wrap(target.property(meta_property.name()))
+        if name == "className":
+            return target.metaObject().className
         if name == "connect":
             return lambda signature, slot: _connect(target, signature, slot)
         if not _has_method(target, name):

@@ -26,7 +26,7 @@ def save_window(path):
     window = Image.new("RGB", (panel.width + 2 * SIZE[0], panel.height))
     window.paste(panel)
     window.paste(Image.fromarray(views), (panel.width, 0))
-    window.save(path, quality=88, subsampling=0, optimize=True)
+    window.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=2).save(path, optimize=True)
 
 
 def main(folder=ROOT / "Resources"):
@@ -39,25 +39,29 @@ def main(folder=ROOT / "Resources"):
     click(ui.registerButton)
     wait_until(lambda: ui.registerButton.enabled)
     click(ui.landmarkTable, row=6)
+    for name in ("Red", "Green", "Yellow"):
+        view(name).recenter()
     click(ui.beforeButton)
-    save_window(folder / "before.jpg")
+    save_window(folder / "before.png")
     click(ui.afterButton)
-    save_window(folder / "after.jpg")
+    save_window(folder / "after.png")
     click(ui.gridButton)
-    save_window(folder / "grid.jpg")
+    save_window(folder / "grid.png")
 
     fixed, moving = ui.fixedSelector.currentNode(), ui.movingSelector.currentNode()
     pose = vtk.vtkTransform()
     pose.Translate(25, 0, -15)
     pose.RotateWXYZ(130, 0.1, 1, 0.15)
     moving.ApplyTransform(pose)
+    for companion in (ui.fixedLandmarksSelector, ui.fixedLabelsSelector):
+        companion.currentNode().GetDisplayNode().SetVisibility(False)
     ui = open_panel("FCMInit")
     ui.fixedSelector.setCurrentNode(fixed)
     ui.movingSelector.setCurrentNode(moving)
     click(ui.alignButton)
     wait_until(lambda: ui.alignButton.enabled)
     click(ui.beforeButton)
-    save_window(folder / "fcminit.jpg")
+    save_window(folder / "fcminit.png")
     slicer.app.unload_panels()
 
 

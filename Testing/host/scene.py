@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import slicer
@@ -32,6 +33,9 @@ def boot():
     scene.AddNewNodeByClass("vtkMRMLLayoutNode")
 
     cache_folder = tempfile.TemporaryDirectory()  # where an .mrb is unpacked
+    Path(cache_folder.name, "share", "ColorFiles").mkdir(parents=True)  # the wheel has none
+    app_logic.SetHomeDirectory(cache_folder.name)
+    app_logic.SetShareDirectory("share")
     cache, data_io = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
     cache.SetRemoteCacheDirectory(cache_folder.name)
     data_io.SetCacheManager(cache)

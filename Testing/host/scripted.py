@@ -6,13 +6,10 @@ from pathlib import Path
 
 import slicer
 
-translated = set()
-"""Every text that has passed through the translation function."""
 sample_sources = {}
 
 
 def tr(text):
-    translated.add(text)
     return text
 
 

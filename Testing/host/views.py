@@ -63,6 +63,12 @@ class SliceView(View):
         self.actor.GetProperty().SetDisplayLocationToBackground()
         self.renderer.AddViewProp(self.actor)
 
+    def recenter(self):
+        """Pan the whole scan into view, on the same slice."""
+        offset = self.logic.GetSliceOffset()
+        self.logic.FitSliceToAll()
+        self.logic.SetSliceOffset(offset)
+
     def pixels(self):
         self.logic.ResizeSliceNode(*SIZE)
         port = self.logic.GetImageDataConnection()

@@ -7,6 +7,7 @@ Look a name up in the class's header before adding it.
 
 from typing import ClassVar
 
+import vtk
 from PySide6 import QtCore, QtUiTools, QtWidgets
 from PySide6.QtCore import Property, Qt, Signal
 
@@ -103,7 +104,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             def on_removing(scene, event, node):
                 self._refresh(without=node)
 
-            on_removing.CallDataType = 43  # VTK_OBJECT
+            on_removing.CallDataType = vtk.VTK_OBJECT
             self._tags = [scene.AddObserver(scene.NodeAboutToBeRemovedEvent, on_removing, -10)]
             for event in (scene.NodeAddedEvent, scene.EndBatchProcessEvent):
                 self._tags.append(scene.AddObserver(event, lambda *_: self._refresh(), 10))

@@ -1,12 +1,14 @@
 """Point lists, and lines between points."""
 
+from typing import Any
+
 import numpy as np
 import slicer
 import vtk
 
 from ..messages import Points
 from . import Node
-from .space import between, flipped, mapPoints, vtkPointsOf
+from .space import flipped, mapPoints, toWorld, vtkPointsOf
 from .volumes import displayOf
 
 Color = tuple[float, float, float]
@@ -14,10 +16,10 @@ FIXED_COLOR: Color = (0.2, 1.0, 0.3)
 MOVING_COLOR: Color = (1.0, 0.35, 1.0)
 
 
-def readPoints(node: Node, frame: Node | None = None) -> Points:
+def readPoints(node: Node, placing: Any = None) -> Points:
     indices = range(node.GetNumberOfControlPoints())
     local = flipped(slicer.util.arrayFromMarkupsControlPoints(node))
-    positions = mapPoints(between(node.GetParentTransformNode(), frame), local)
+    positions = mapPoints(placing or toWorld(node), local)
     statuses = np.array([node.GetNthControlPointPositionStatus(index) for index in indices])
     positions[statuses != node.PositionDefined] = np.nan
     return Points([node.GetNthControlPointLabel(index) for index in indices], positions)

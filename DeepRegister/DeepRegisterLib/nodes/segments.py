@@ -16,7 +16,7 @@ from deepregister.geometry.image import Image
 from ..i18n import _
 from ..messages import Segment, Segments
 from . import Node
-from .space import between, ijkToRasOf, matrixFrom
+from .space import ijkToRasOf, matrixFrom, toWorld
 from .volumes import imageDataOf, imageOf, placed, readVolume
 
 BINARY_LABELMAP = "Binary labelmap"
@@ -27,18 +27,20 @@ def isSegmentation(node: Node) -> bool:
     return bool(node.IsA("vtkMRMLSegmentationNode"))
 
 
-def readSegments(node: Node, frame: Node | None = None) -> Segments:
-    labels = _readSegmentation(node, frame) if isSegmentation(node) else _readLabelMap(node, frame)
+def readSegments(node: Node, placing: Any = None) -> Segments:
+    labels = (
+        _readSegmentation(node, placing) if isSegmentation(node) else _readLabelMap(node, placing)
+    )
     if not labels.segments:
         raise InputError(_('"{name}" holds no segments.').format(name=node.GetName()))
     return labels
 
 
-def readMask(node: Node, frame: Node | None = None) -> list[Image]:
+def readMask(node: Node, placing: Any = None) -> list[Image]:
     """Images that are nonzero within the mask. Of a segmentation, the visible segments count."""
     if not isSegmentation(node):
-        return [readVolume(node, frame)]
-    labels = _readSegmentation(node, frame, visibleOnly=True)
+        return [readVolume(node, placing)]
+    labels = _readSegmentation(node, placing, visibleOnly=True)
     if not labels.segments:
         raise InputError(_('The mask "{name}" has no visible segment.').format(name=node.GetName()))
     values = [
@@ -73,14 +75,14 @@ def writeSegmentation(node: Node, labels: Segments) -> None:
             segmentation.AddSegment(segment)
 
 
-def _readSegmentation(node: Node, frame: Node | None, visibleOnly: bool = False) -> Segments:
+def _readSegmentation(node: Node, placing: Any, visibleOnly: bool = False) -> Segments:
     segmentation = node.GetSegmentation()
     if not segmentation.ContainsRepresentation(BINARY_LABELMAP):
         segmentation = slicer.vtkSegmentation()  # a copy, as the input must stay as it is
         segmentation.DeepCopy(node.GetSegmentation())
         segmentation.CreateRepresentation(BINARY_LABELMAP)
     display = node.GetDisplayNode() if visibleOnly else None
-    layers: list[Any] = []
+    layers: dict[int, Any] = {}
     segments = []
     for segmentId in segmentation.GetSegmentIDs():
         segment = segmentation.GetSegment(segmentId)
@@ -88,21 +90,21 @@ def _readSegmentation(node: Node, frame: Node | None, visibleOnly: bool = False)
         isHidden = display is not None and not display.GetSegmentVisibility(segmentId)
         if data is None or data.IsEmpty() or isHidden:
             continue
-        if data not in layers:
-            layers.append(data)
+        key = segmentation.GetLayerIndex(segmentId, BINARY_LABELMAP)
+        layers[key] = data
         terminology = vtk.reference("")
         segment.GetTag(TERMINOLOGY_TAG, terminology)
-        layer, value = layers.index(data), segment.GetLabelValue()
+        layer, value = list(layers).index(key), segment.GetLabelValue()
         segments.append(
             Segment(segment.GetName(), segment.GetColor(), layer, value, terminology.get())
         )
-    toFrame = between(node.GetParentTransformNode(), frame)
-    images = [imageOf(data, matrixFrom(data.GetImageToWorldMatrix)) for data in layers]
-    return Segments([placed(image, toFrame, nearest=True) for image in images], segments)
+    placing = placing or toWorld(node)
+    images = [imageOf(data, matrixFrom(data.GetImageToWorldMatrix)) for data in layers.values()]
+    return Segments([placed(image, placing, nearest=True) for image in images], segments)
 
 
-def _readLabelMap(node: Node, frame: Node | None) -> Segments:
-    image = readVolume(node, frame)
+def _readLabelMap(node: Node, placing: Any) -> Segments:
+    image = readVolume(node, placing)
     values = np.unique(image.voxels[image.voxels != 0])
     if np.any(values != np.round(values)):
         message = _('"{name}" is not a label map: its values are not whole numbers.')

@@ -1,4 +1,4 @@
-"""RAS and LPS, and the way from a node's own coordinates to a frame."""
+"""RAS and LPS, and VTK's transforms."""
 
 from typing import Any
 
@@ -37,10 +37,23 @@ def matrixFrom(getter: Any) -> np.ndarray:
 
 
 def between(source: Node | None, target: Node | None) -> Any:
-    """The VTK transform from one frame to another."""
+    """The VTK transform from the space under one transform node to another's. None is world."""
     transform = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source, target, transform)
     return transform
+
+
+def toWorld(node: Node) -> Any:
+    return between(node.GetParentTransformNode(), None)
+
+
+def chained(*transforms: Any) -> Any:
+    """VTK transforms, applied from first to last."""
+    chain = vtk.vtkGeneralTransform()
+    chain.PostMultiply()
+    for transform in transforms:
+        chain.Concatenate(transform)
+    return chain
 
 
 def linearMatrix(transform: Any) -> np.ndarray | None:

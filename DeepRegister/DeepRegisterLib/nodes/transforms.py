@@ -11,16 +11,15 @@ from deepregister.geometry.grid import Grid, affine_matrix, apply_matrix
 
 from ..messages import Chain, Field
 from . import Node
-from .space import FLIP, gridOf, ijkToRasOf, linearMatrix, mapPoints, stepsOf
+from .space import FLIP, chained, gridOf, ijkToRasOf, linearMatrix, mapPoints, stepsOf
 
 SAMPLES_PER_AXIS = 64  # of a transform that the engine has no form for, such as a spline
 
 
 def writeChain(node: Node, chain: Chain) -> None:
-    transform = vtk.vtkGeneralTransform()
-    transform.PostMultiply()
-    for step in _merged(chain):
-        transform.Concatenate(_gridTransform(step) if isinstance(step, Field) else _linear(step))
+    transform = chained(
+        *(_gridTransform(s) if isinstance(s, Field) else _linear(s) for s in _merged(chain))
+    )
     matrix = linearMatrix(transform)
     if matrix is None:
         node.SetAndObserveTransformFromParent(transform)

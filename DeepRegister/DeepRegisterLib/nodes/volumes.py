@@ -13,7 +13,7 @@ from deepregister.geometry.image import Image
 
 from ..i18n import _
 from . import Node
-from .space import FLIP, between, gridOf, ijkToRasOf, linearMatrix, mapPoints, matrixFrom
+from .space import FLIP, chained, gridOf, ijkToRasOf, linearMatrix, mapPoints, matrixFrom, toWorld
 
 OUTLINE_SAMPLES = 9  # along each axis, to find where a deformed volume lies
 
@@ -29,12 +29,12 @@ def checkVolume(node: Node) -> None:
         raise InputError(message.format(name=name))
 
 
-def readVolume(node: Node, frame: Node | None = None) -> Image:
-    """The volume where the user sees it. The voxels may be the node's own: do not write to them."""
+def readVolume(node: Node, placing: Any = None) -> Image:
+    """The voxels may be the node's own: do not write to them."""
     checkVolume(node)
     image = imageOf(node.GetImageData(), matrixFrom(node.GetIJKToRASMatrix))
     isLabelMap = bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
-    return placed(image, between(node.GetParentTransformNode(), frame), nearest=isLabelMap)
+    return placed(image, placing or toWorld(node), nearest=isLabelMap)
 
 
 def writeVolume(node: Node, image: Image) -> None:
@@ -69,21 +69,17 @@ def placed(image: Image, transform: Any, nearest: bool) -> Image:
     lattice = grid.to_world(np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, 3))
     indices = grid.to_voxel(mapPoints(transform, lattice))
     first, last = np.round(indices.min(axis=0)), np.round(indices.max(axis=0))
-    if not nearest or grid.is_flat:
-        target = grid.region(first, last - first + 1)
-    else:  # a cropped segment touches its box, which bulges between the samples
-        target = grid.region(first, last - first + 1).padded(2)
+    target = grid.region(first, last - first + 1)
+    if nearest:  # a cropped segment touches its box, which bulges between the samples
+        target = target.padded(2)
     return resliced(image, target, transform.GetInverse(), nearest)
 
 
 def resliced(image: Image, grid: Grid, gridToImage: Any = None, nearest: bool = False) -> Image:
     """The image on `grid`, whose RAS points the VTK transform maps into the image's space."""
-    indexMap = vtk.vtkGeneralTransform()
-    indexMap.PostMultiply()
-    indexMap.Concatenate(ijkToRasOf(grid).ravel())
-    if gridToImage:
-        indexMap.Concatenate(gridToImage)
-    indexMap.Concatenate(np.linalg.inv(ijkToRasOf(image.grid)).ravel())
+    toImage = [gridToImage] if gridToImage else []
+    toIndices = np.linalg.inv(ijkToRasOf(image.grid))
+    indexMap = chained(ijkToRasOf(grid).ravel(), *toImage, toIndices.ravel())
     matrix = linearMatrix(indexMap)
     reslice = vtk.vtkImageReslice()
     reslice.SetInputData(imageDataOf(image))
@@ -113,7 +109,7 @@ def setWindow(node: Node, low: float, high: float) -> None:
 
 def windowOf(node: Node) -> tuple[float, float]:
     """The intensities that the user sees as black and as white."""
-    display = node.GetScalarVolumeDisplayNode()
-    if display and display.GetWindow() > 0:
+    display = node.GetDisplayNode()
+    if display and display.IsA("vtkMRMLScalarVolumeDisplayNode") and display.GetWindow() > 0:
         return display.GetWindowLevelMin(), display.GetWindowLevelMax()
     return node.GetImageData().GetScalarRange()

@@ -60,7 +60,7 @@ class PoseSection(Section):
     def present(self, result: Result) -> None:
         self.parameters.set("before", False)
         self._show()
-        slicer.app.applicationLogic().FitSliceToAll()
+        self.panel.fitViews(result)
         ResultViews(result).jumpToCentroid()
 
     def refresh(self) -> None:

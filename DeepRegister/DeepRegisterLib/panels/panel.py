@@ -23,7 +23,8 @@ class Panel:
         self.parent, self.logic, self.scene = parent, logic, logic.scene
         self.parameters = Parameters(self.scene, moduleName)
         self.sections: list[Section] = []
-        self._isRefreshing = self._isSceneChanging = False
+        self._isRefreshing = self._isSceneChanging = self._isUnloaded = False
+        self._fittedRecord = None
         self._nodeObservers = slicer.util.VTKObservationMixin()
         self._sceneObservers = slicer.util.VTKObservationMixin()
         for event, method, priority in (
@@ -37,7 +38,7 @@ class Panel:
     @property
     def isUserEditing(self) -> bool:
         """A selector whose node is removed picks a neighbour, which is not the user's choice."""
-        return not (self._isRefreshing or self._isSceneChanging)
+        return not (self._isRefreshing or self._isSceneChanging or self._isUnloaded)
 
     @property
     def result(self) -> Result | None:
@@ -62,6 +63,13 @@ class Panel:
         finally:
             self._isRefreshing = False
 
+    def fitViews(self, result: Result) -> None:
+        """Once for each pair, so that a second run keeps the user's zoom."""
+        if result.node is not self._fittedRecord:
+            self._fittedRecord = result.node
+            slicer.app.applicationLogic().FitSliceToAll()
+            slicer.util.resetThreeDViews()
+
     def enter(self) -> None:
         self.status.warmUp()
         self.refresh()
@@ -71,6 +79,7 @@ class Panel:
             section.exit()
 
     def cleanup(self) -> None:
+        self._isUnloaded = True  # Reload only hides the old widgets
         self._nodeObservers.removeObservers()
         self._sceneObservers.removeObservers()
         for section in self.sections:

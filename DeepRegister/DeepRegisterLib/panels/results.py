@@ -24,7 +24,7 @@ def viewHints() -> dict[str, str]:
         "overlay": _("Grey where the scans agree. Green is the fixed scan, magenta the moving."),
         "checkerboard": _("Edges should run on unbroken from square to square."),
         "flicker": _("The scans take turns. What jumps is not aligned."),
-        "grid": _("A square grid on the moving scan, as the transform bends it."),
+        "grid": _("The moving scan's grid, as it was bent. Blue moved least, orange most."),
         "arrows": _("How far, and which way, the moving scan was carried."),
         "jacobian": _(
             "Moving volume over fixed volume: blue is smaller in the moving scan, red larger."
@@ -58,7 +58,7 @@ class ResultsSection(Section):
                 self.parameters.set("view", "overlay")
             self.parameters.set("before", False)
             self._apply(result)
-            slicer.app.applicationLogic().FitSliceToAll()
+            self.panel.fitViews(result)
 
     def refresh(self) -> None:
         super().refresh()
@@ -130,7 +130,7 @@ class ResultsSection(Section):
         if errors is None:
             return
         text = _(
-            "Landmark error: mean {before:.1f} mm before, {after:.1f} mm after (largest {largest:.1f} mm)."
+            "Mean error {before:.1f} mm before, {after:.1f} mm after (largest {largest:.1f} mm)."
         )
         before, after = errors["before"], errors["after"]
         text = text.format(
@@ -140,17 +140,15 @@ class ResultsSection(Section):
             text += " " + _("Pairs left out as unplaced: {count}.").format(count=errors["unplaced"])
         self.ui.landmarkLabel.text = text
         states = {"before": _("before"), "after": _("after")}
-        titles = [
-            f"{key}\n{state}" for state in states.values() for key in ("dx", "dy", "dz", _("dist."))
-        ]
+        names = dict(zip(ERROR_KEYS, ("dx", "dy", "dz", _("Distance")), strict=True))
+        columns = [(state, "distance_mm") for state in states]  # first, for a narrow panel
+        columns += [(state, key) for state in ("after", "before") for key in ERROR_KEYS[:3]]
         rows = [
-            [
-                point["name"],
-                *(f"{point[state][key]:z.1f}" for state in states for key in ERROR_KEYS),
-            ]
+            [point["name"], *(f"{point[state][key]:z.1f}" for state, key in columns)]
             for point in errors["points"]
         ]
-        _fill(self.ui.landmarkTable, [_("Point (mm)"), *titles], rows)
+        titles = [f"{names[key]}\n{states[state]}" for state, key in columns]
+        _fill(self.ui.landmarkTable, [_("Point"), *titles], rows)
 
     def _showDice(self, scores: dict[str, Any] | None) -> None:
         self.ui.diceGroup.visible = scores is not None
@@ -161,6 +159,7 @@ class ResultsSection(Section):
             for label in scores["labels"]
         ]
         _fill(self.ui.diceTable, [_("Segment"), _("Dice before"), _("Dice after")], rows)
+        self.ui.diceTable.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         alone = _("In one scan only: {names}.").format(names=", ".join(scores["unpaired"]))
         setText(self.ui.unpairedLabel, alone if scores["unpaired"] else "")
 

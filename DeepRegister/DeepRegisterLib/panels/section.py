@@ -63,7 +63,7 @@ class Section:
             self._bindNode(getattr(self.ui, f"{role}Selector"), role)
 
     def bindValue(self, control: Any, name: str, default: Any) -> None:
-        attribute, signal = VALUE_OF_CLASS[control.metaObject().className()]
+        attribute, signal = VALUE_OF_CLASS[control.className()]
 
         def update() -> None:
             value = self.parameters.get(name, default)

@@ -1,5 +1,6 @@
 """Starts, watches, stops and resumes training."""
 
+import os
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,7 +58,7 @@ class TrainSection(Section):
         ui.trainButton.enabled = ui.resumeButton.enabled = not reason
         isIdleWithPath = not isRunning and self._output.is_absolute()
         ui.resumeButton.visible = isIdleWithPath and hasCheckpoint(self._output)
-        ui.useModelButton.visible = isIdleWithPath and self._output.is_file()
+        ui.useModelButton.visible = isIdleWithPath and os.path.isfile(self._output)  # noqa: PTH113
         ui.stopButton.visible = ui.trainProgressBar.visible = isRunning
         setText(ui.trainErrorLabel, self.watcher.error)
         if not isRunning:
@@ -68,7 +69,7 @@ class TrainSection(Section):
         self.logic.worker.stop()
 
     def _start(self, resume: bool) -> None:
-        exists = self._output.exists() or hasCheckpoint(self._output)
+        exists = os.path.lexists(self._output) or hasCheckpoint(self._output)
         overwrite = exists and not resume
         if overwrite and not self.confirmReplacing(self._output):
             return

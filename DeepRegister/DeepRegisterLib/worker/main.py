@@ -16,8 +16,8 @@ from typing import BinaryIO
 
 sys.path[0] = str(Path(__file__).parents[2])  # Slicer does not pass its module paths on
 
-from deepregister.errors import InputError
-from DeepRegisterLib.worker.channel import REPLY, REQUEST, Channel
+from deepregister.errors import InputError  # noqa: E402
+from DeepRegisterLib.worker.channel import REPLY, REQUEST, Channel  # noqa: E402
 
 
 def main() -> None:

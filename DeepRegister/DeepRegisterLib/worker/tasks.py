@@ -128,4 +128,7 @@ def _warped(moving: Scan, result: RegistrationResult) -> Scan:
     if labels:
         layers = [warp_image(layer, transform, grid, True, 0) for layer in labels.layers]
         labels = replace(labels, layers=layers)
-    return Scan(moving.name, result.warped, points, labels)
+    image = (
+        warp_image(moving.image, transform, grid, True, 0) if moving.isLabelMap else result.warped
+    )
+    return replace(moving, image=image, landmarks=points, labels=labels)

@@ -1,0 +1,137 @@
+"""Reads the inputs where the user sees them, and leads the engine's transforms back to them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deepregister.geometry.grid import Grid
+from deepregister.geometry.image import Image
+
+from .i18n import _
+from .inputs import Inputs
+from .messages import Chain, Scan
+from .nodes import Node
+from .nodes.markups import readPoints
+from .nodes.segments import readMask, readSegments
+from .nodes.space import between, chained, linearMatrix, toWorld
+from .nodes.transforms import readChain
+from .nodes.volumes import readVolume
+from .result import Result
+
+SAME_PLACE_MM = 0.05
+
+
+@dataclass(frozen=True)
+class Routes:
+    """What joins the engine's transforms to the nodes."""
+
+    toMoving: Chain  # from the engine's moving side to the moving scan's own space
+    fromWorld: Chain  # to the engine's moving side, for the inverse
+    toFixed: Chain  # from the world to the fixed scan's own space, for the inverse
+
+
+class Placement:
+    """A result replaces the moving scan's parent transform, so it ends in the scan's own space.
+
+    The engine sees the moving side in the world if that parent is linear. If it deforms, the
+    engine sees the scan untransformed, and starts from the parent.
+
+    Nodes that the user has put under the `previous` result of this pair are read where they were
+    before, since a new run supersedes that result, and a report describes it.
+    """
+
+    def __init__(self, inputs: Inputs, previous: Result | None) -> None:
+        self.inputs = inputs
+        self._applied = previous and previous.transformNode
+        self._stored = json.loads(previous.node.GetParameter("Placement")) if previous else {}
+        self._parent = inputs.moving.GetParentTransformNode()
+        self._drawnOnResult = []  # roles of nodes made on the scan as that result shows it
+        if previous and self._applied and self._parent is self._applied:
+            self._parent = previous.node.GetNodeReference("movingParent")
+            self._drawnOnResult = [
+                role
+                for role, node in inputs.byRole().items()
+                if node is not getattr(previous.inputs, role) or role in self._stored["drawn"]
+            ]
+        deforms = linearMatrix(between(self._parent, None)) is None
+        self._frame = self._parent if deforms else None
+
+    def image(self, side: str) -> Image:
+        return readVolume(getattr(self.inputs, side), self._toEngine(side))
+
+    def scan(self, side: str) -> Scan:
+        volume = getattr(self.inputs, side)
+        return Scan(
+            volume.GetName(),
+            self.image(side),
+            self._read(f"{side}Landmarks", readPoints),
+            self._read(f"{side}Labels", readSegments),
+            isLabelMap=bool(volume.IsA("vtkMRMLLabelMapVolumeNode")),
+        )
+
+    def mask(self, side: str) -> list[Image] | None:
+        return self._read(f"{side}Mask", readMask)
+
+    def initial(self, region: Grid) -> Chain | None:
+        start = self.inputs.initialTransform or self._frame
+        return start and self.forEngine(start, region)
+
+    def forEngine(self, node: Node, region: Grid) -> Chain:
+        """The transform that the moving scan would have under `node`, as the engine sees it."""
+        return readChain(chained(between(None, node), between(self._parent, self._frame)), region)
+
+    def routes(self, fixed: Grid, moving: Grid, inverse: bool) -> Routes:
+        toMoving = readChain(between(self._frame, self._parent), fixed)
+        if not inverse:
+            return Routes(toMoving, [], [])
+        toFixed = between(None, self.inputs.fixed.GetParentTransformNode())
+        return Routes(
+            toMoving, readChain(between(None, self._frame), moving), readChain(toFixed, fixed)
+        )
+
+    def notes(self) -> list[str]:
+        """Warn of a likely slip: a scan under a transform, and its landmarks or labels not."""
+        message = _('"{name}" is not under the same transform as "{scan}"; it was used as shown.')
+        parents = {"fixed": self.inputs.fixed.GetParentTransformNode(), "moving": self._parent}
+        return [
+            message.format(name=node.GetName(), scan=getattr(self.inputs, side).GetName())
+            for side, parent in parents.items()
+            for role, node in self.inputs.byRole().items()
+            if role.startswith(side)
+            and node.GetParentTransformNode() is not parent
+            and not self._followsResult(role)
+        ]
+
+    def store(self, result: Result, fixed: Grid, moving: Grid) -> None:
+        result.node.SetNodeReferenceID("movingParent", self._parent and self._parent.GetID())
+        state = {"drawn": self._drawnOnResult, "corners": _corners(fixed, moving).tolist()}
+        result.node.SetParameter("Placement", json.dumps(state))
+
+    def isAsStored(self, fixed: Grid, moving: Grid) -> bool:
+        """False once a scan has been moved or hardened, so that the result no longer fits it."""
+        return np.allclose(_corners(fixed, moving), self._stored["corners"], 0, SAME_PLACE_MM)
+
+    def _read(self, role: str, reader: Any) -> Any:
+        node = getattr(self.inputs, role)
+        return None if node is None else reader(node, self._toEngine(role))
+
+    def _followsResult(self, role: str) -> bool:
+        parent = getattr(self.inputs, role).GetParentTransformNode()
+        isUnder = parent is not None and parent is self._applied
+        return role.startswith("moving") and (isUnder or role in self._drawnOnResult)
+
+    def _toEngine(self, role: str) -> Any:
+        node = getattr(self.inputs, role)
+        if role.startswith("fixed"):
+            return toWorld(node)
+        parent = node.GetParentTransformNode()
+        if self._followsResult(role):
+            return chained(between(parent, self._applied), between(self._parent, self._frame))
+        return between(parent, self._frame)
+
+
+def _corners(*grids: Grid) -> np.ndarray:
+    """Sorted, because Slicer turns a left-handed volume's axes round when it loads it."""
+    return np.array([np.sort(grid.corners_mm, axis=0) for grid in grids])

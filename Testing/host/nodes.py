@@ -1,0 +1,81 @@
+"""Builds and reads nodes with Slicer's own tools, as a check on the extension's."""
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
+
+
+def pose(angle_deg, shift_mm, axis=(1, 2, 3)):
+    transform = vtk.vtkTransform()
+    transform.Translate(shift_mm)
+    transform.RotateWXYZ(angle_deg, axis)
+    return transform
+
+
+def bend():
+    """A smooth deformation of several millimetres."""
+    spline = vtk.vtkThinPlateSplineTransform()
+    spline.SetBasisToR()
+    source, target = vtk.vtkPoints(), vtk.vtkPoints()
+    for point in [*(np.indices((2, 2, 2)).reshape(3, -1).T * 400 - 200), np.zeros(3)]:
+        source.InsertNextPoint(point)
+        target.InsertNextPoint(point + (0 if point.any() else np.array([12, -9, 14])))
+    spline.SetSourceLandmarks(source)
+    spline.SetTargetLandmarks(target)
+    return spline
+
+
+def side_of(inputs, side):
+    return [node for role, node in inputs.byRole().items() if role.startswith(side)]
+
+
+def put_under(transform, *nodes):
+    """`transform` is a node, or a VTK transform to parent. Returns the node."""
+    if not transform.IsA("vtkMRMLNode"):
+        transform, to_parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode"), transform
+        transform.SetAndObserveTransformToParent(to_parent)
+    for node in nodes:
+        node.SetAndObserveTransformNodeID(transform.GetID())
+    return transform
+
+
+def world_points(markups):
+    return slicer.util.arrayFromMarkupsControlPoints(markups, world=True)
+
+
+def distances(first, second):
+    return np.linalg.norm(world_points(first) - world_points(second), axis=1)
+
+
+def as_seen_on(volume, reference):
+    """The volume's voxels on the reference's grid, as Slicer's slice views would place them."""
+    to_volume = vtk.vtkGeneralTransform()
+    parents = reference.GetParentTransformNode(), volume.GetParentTransformNode()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, to_volume)
+    ijk_to_ras, ras_to_ijk = vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4()
+    reference.GetIJKToRASMatrix(ijk_to_ras)
+    volume.GetRASToIJKMatrix(ras_to_ijk)
+    index_map = vtk.vtkGeneralTransform()
+    for step in (ras_to_ijk, to_volume, ijk_to_ras):
+        index_map.Concatenate(step)
+    reslice = vtk.vtkImageReslice()
+    reslice.SetInputData(volume.GetImageData())
+    reslice.SetInformationInput(reference.GetImageData())
+    reslice.SetResliceTransform(index_map)
+    reslice.SetInterpolationModeToLinear()
+    reslice.SetOutputScalarType(vtk.VTK_FLOAT)
+    reslice.SetBackgroundLevel(np.nan)
+    reslice.Update()
+    voxels = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars())
+    return voxels.reshape(reference.GetImageData().GetDimensions()[::-1])
+
+
+def column(table, title):
+    return vtk_to_numpy(table.GetTable().GetColumnByName(title))
+
+
+def save_and_reopen(scene, folder):
+    assert scene.WriteToMRB(str(folder / "scene.mrb"))
+    scene.Clear(0)
+    assert scene.ReadFromMRB(str(folder / "scene.mrb"), True)
