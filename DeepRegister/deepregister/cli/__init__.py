@@ -1,6 +1,9 @@
 """The `deepregister` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import io
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,9 +15,9 @@ DONE, FAILED, BAD_INPUT, NO_MATCH, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one subcommand, and return the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot show every name
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Run one subcommand, and return the exit status. Without `arguments`, own the process."""
+    if arguments is None:
+        _set_up_process()
     try:
         options = build_parser().parse_args(arguments)
         return import_module(f".{options.command}", __name__).run(options)
@@ -26,6 +29,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _stop("out of memory; crop the images, or resample them to larger voxels", FAILED)
     except KeyboardInterrupt:
         return _stop("interrupted", INTERRUPTED)
+
+
+def _set_up_process() -> None:
+    # Searching torch's and Numba's objects for garbage, on import and on exit, takes over a second.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot show every name
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _stop(message: str, status: int) -> int:

@@ -17,6 +17,8 @@ from .paths import PathLike, ending, existing
 VOLUME_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 PICTURE_ENDINGS = (".png", ".tif", ".tiff")
 
+ROUNDING_VOXELS = 0.1  # a shear below this comes from the few decimals of a header
+
 ImageSource = PathLike | sitk.Image | Image
 
 
@@ -107,8 +109,6 @@ def write_sitk(image: sitk.Image, path: Path) -> None:
     check_format(path, grid, image.GetDimension(), sitk.GetArrayViewFromImage(image).dtype)
     with atomic_file(path) as staged, itk.writing(staged) as name:
         sitk.WriteImage(image, name, useCompression=ending(path) != ".nii", compressionLevel=1)
-        if ending(path) in nifti.ENDINGS and not nifti.holds(Path(name), image):
-            raise OSError(f"{path} could not be written in full; is the disk full?")
 
 
 def check_format(path: Path, grid: Grid, dimension: int, pixel_type: np.dtype) -> None:
@@ -130,13 +130,12 @@ def check_format(path: Path, grid: Grid, dimension: int, pixel_type: np.dtype) -
 
 def rectangular(grid: Grid) -> Grid:
     """`grid` itself or, if it is sheared, a grid with right angles that covers it."""
-    if np.allclose(grid.axes.T @ grid.axes, np.eye(3), atol=nifti.SHEAR_TOLERANCE):
-        return grid
     axes, steps = np.linalg.qr(grid.voxel_to_world[:3, 2::-1])  # rows and slices keep their planes
-    upright = Grid(
-        grid.shape, affine_matrix((axes * np.diag(steps))[:, ::-1], grid.to_world([0, 0, 0]))
-    )
+    linear = (axes * np.diag(steps))[:, ::-1]
+    upright = Grid(grid.shape, affine_matrix(linear, grid.to_world([0, 0, 0])))
     corners = upright.to_voxel(grid.corners_mm)
+    if np.abs(corners - grid.to_voxel(grid.corners_mm)).max() < ROUNDING_VOXELS:
+        return grid
     first, last = np.round(corners.min(axis=0) + 0.5), np.round(corners.max(axis=0) - 0.5)
     return upright.region(first, as_shape(last - first + 1))
 

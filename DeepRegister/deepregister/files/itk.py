@@ -70,16 +70,18 @@ def frames_from_sitk(image: sitk.Image, name: str = "the image", color: bool = T
     if not 2 <= count <= 4 or image.GetDimension() > 3:
         return channels
     paints = [channel.voxels for channel in channels[: 3 if count > 2 else 1]]  # without alpha
-    if first.dimension == 2 or (count > 2 and first.voxels.dtype == np.uint8):
-        if all(np.array_equal(first.voxels, paint) for paint in paints[1:]):
-            return [first]
-        if not color:
-            raise InputError(f"{name} is in colour; a label map needs one number for each pixel")
-        luminance = np.stack(paints, axis=-1) @ LUMINANCE
-        if first.voxels.dtype.kind != "f":
-            luminance = np.rint(luminance).astype(first.voxels.dtype)
-        return [Image(luminance, first.grid, first.dimension)]
-    return channels
+    if first.dimension > 2 and count == 2:
+        return channels
+    if all(np.array_equal(first.voxels, paint) for paint in paints[1:]):
+        return [first]
+    if not first.grid.is_flat:  # they may as well be time points
+        return channels
+    if not color:
+        raise InputError(f"{name} is in colour; a label map needs one number for each pixel")
+    luminance = np.stack(paints, axis=-1) @ LUMINANCE
+    if first.voxels.dtype.kind != "f":
+        luminance = np.rint(luminance).astype(first.voxels.dtype)
+    return [Image(luminance, first.grid, first.dimension)]
 
 
 @contextmanager
@@ -105,8 +107,14 @@ def writing(path: Path) -> Iterator[str]:
     plain = path.with_name(f"itk{ending(path)}")
     try:
         yield str(plain)
-    except RuntimeError as error:
-        raise OSError(f"{path.name} could not be written: {_cause(error)}") from None
+        # Most of ITK's writers stop in silence on a full disk. Then one more byte fails too.
+        with plain.open("ab", buffering=0) as file:
+            size = file.tell()
+            file.write(b"\0")
+            file.truncate(size)
+    except (RuntimeError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "is the disk full?"
+        raise OSError(f"{path.name} could not be written: {cause}") from error
     plain.replace(path)
 
 

@@ -13,8 +13,7 @@ from ..errors import InputError
 from .paths import ending
 
 ENDINGS = (".nii", ".nii.gz")
-HEADER_BYTES = 352
-SHEAR_TOLERANCE = 1e-4  # cosine between two axes; ITK's own limit
+SHEAR_TOLERANCE = 1e-3  # cosine between two axes
 
 
 def is_nifti(header: sitk.ImageFileReader) -> bool:
@@ -30,7 +29,7 @@ def check_unsheared(header: sitk.ImageFileReader, path: Path) -> None:
     sform = np.array([header.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"], float)
     lengths = np.linalg.norm(sform, axis=0)
     products = sform.T @ sform - np.diag(lengths**2)
-    if np.any(np.abs(products) > 10 * SHEAR_TOLERANCE * np.outer(lengths, lengths)):
+    if np.any(np.abs(products) > SHEAR_TOLERANCE * np.outer(lengths, lengths)):
         raise InputError(
             f"{path} has a sheared grid (gantry tilt, or an affine in its sform), which programs "
             "place differently; give the DICOM folder, or resample it to a rectangular grid"
@@ -64,11 +63,6 @@ def with_nans(image: sitk.Image, header: sitk.ImageFileReader, path: Path) -> si
     result = sitk.GetImageFromArray(restored, isVector=False)
     result.CopyInformation(image)
     return result
-
-
-def holds(path: Path, image: sitk.Image) -> bool:
-    """Whether all of `image` was written: ITK does not notice a full disk."""
-    return _has_bytes(path, HEADER_BYTES + sitk.GetArrayViewFromImage(image).nbytes)
 
 
 def _offset(header: sitk.ImageFileReader) -> int:

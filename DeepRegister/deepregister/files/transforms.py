@@ -73,7 +73,10 @@ def write_transform(transform: Transform, path: PathLike, grid: Grid | None = No
         return
     if grid is not None and any(isinstance(step, InverseField) for step in transform.steps):
         transform = transform.collapsed(grid.padded(2))
+    fields = [step for step in transform.steps if isinstance(step, DisplacementField)]
     with atomic_file(path) as staged, itk.writing(staged) as name:
+        # HDF5 crashes the process after it has met a full disk, so try the space first.
+        Path(name).write_bytes(bytes(sum(2 * field.vectors_mm.nbytes for field in fields) + 2**16))
         sitk.WriteTransform(transform_to_sitk(transform), name)
 
 

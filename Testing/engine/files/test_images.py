@@ -130,6 +130,12 @@ def test_the_rectangular_grid_covers_a_sheared_one():
     assert upright.contains(SHEARED.points_mm()).all()
 
 
+def test_the_rounding_of_a_header_is_no_shear():
+    grid = oblique_grid((20, 256, 256))
+    rounded = Grid(grid.shape, grid.voxel_to_world.round(4))
+    assert rectangular(rounded) is rounded
+
+
 def test_a_4d_image_needs_its_frame(tmp_path):
     voxels = np.arange(2 * 3 * 4 * 5, dtype=np.int16).reshape(2, 3, 4, 5)
     sitk.WriteImage(sitk.GetImageFromArray(voxels, isVector=False), tmp_path / "a.nii")
@@ -155,19 +161,20 @@ def test_a_format_that_would_lose_something_is_refused(tmp_path, name, cause):
         write_image(scan(), tmp_path / name)
 
 
-def test_a_write_that_itk_leaves_incomplete_is_noticed(tmp_path, monkeypatch):
-    write = sitk.WriteImage
-
-    def write_on_a_full_disk(image, name, **options):
-        write(image, name, **options)
-        with open(name, "rb+") as file:  # noqa: PTH123
-            file.truncate(600)
-
-    monkeypatch.setattr(sitk, "WriteImage", write_on_a_full_disk)
-    for name in ("a.nii", "a.nii.gz"):
-        with pytest.raises(OSError, match="disk full"):
-            write_image(scan(), tmp_path / name)
-    assert not list(tmp_path.iterdir())
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha", "a.png", "a.tif"])
+def test_a_disk_that_fills_up_at_the_last_bytes_leaves_the_old_file(tmp_path, name):
+    resource = pytest.importorskip("resource")
+    grid, path = Grid.axis_aligned((1, 90, 90)), tmp_path / name
+    image = Image(scan(np.uint8, grid).voxels, grid, 2)
+    write_image(image, path)
+    old, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) - 3, limits[1]))
+    try:
+        with pytest.raises(OSError, match="could not be written"):
+            write_image(image, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
 
 
 def test_real_4d_volumes_in_three_orientations_show_the_same_head(real_data):
