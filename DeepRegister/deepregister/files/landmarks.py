@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..geometry.grid import Grid
 from . import COORDINATES, tables
 from .atomic import write_text
-from .paths import PathLike, ending, read_json, read_text
+from .paths import PathLike, ending, read_json
 
 MAX_LANDMARKS = 1_000_000
 ENDINGS = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json")
@@ -201,9 +201,11 @@ def _read_fcsv(path: Path) -> _Stored:
 
 
 def _read_table(path: Path) -> _Stored:
-    words = read_text(path).lower().split(maxsplit=2)
     lines = tables.read_lines(path)
-    if words[:1] in (["point"], ["index"]) and len(lines[0].cells) == 1:
+    words = " ".join(lines[0].cells if lines else ()).lower().split()
+    if words[:2] in (["#", "markups"], ["#", "fiducial"]):  # a spreadsheet has renamed it
+        return _read_fcsv(path)
+    if words in (["point"], ["index"]):
         return _read_elastix(path, lines)
     for axes, system in AXIS_COLUMNS.items():
         if (rows := tables.rows_under_header(path, lines, axes)) is not None:

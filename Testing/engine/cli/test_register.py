@@ -2,21 +2,18 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from deepregister import pipeline
 from deepregister.demo import breathing_chest
 from deepregister.files.images import write_image
 from deepregister.files.landmarks import Landmarks, read_landmarks, write_landmarks
 from deepregister.geometry.grid import Grid, affine_matrix
 from deepregister.geometry.image import Image
 from deepregister.geometry.transform import Transform
-from deepregister.outcome import Verdict
 from deepregister.warping import warp_image
 from engine.helpers import oblique_grid, read_voxels, sitk_points
 
@@ -133,14 +130,23 @@ def test_options_override_a_preset_and_an_initial_transform_is_used(shell):
     assert np.array(result["affine_lps"])[:3, 3] == pytest.approx([5, -4, 15])
 
 
-def test_a_mismatch_writes_its_outputs_and_exits_with_3(shell, monkeypatch):
-    run = pipeline.run
-    verdict = Verdict(False, 0.0, "Try a mask.")
-    monkeypatch.setattr(pipeline, "run", lambda *a, **k: replace(run(*a, **k), verdict=verdict))
-    status, output, _ = shell("register fixed.nii.gz moving.nii.gz -o out --until fcm")
+def test_a_mismatch_writes_its_outputs_and_exits_with_3(shell):
+    grid = oblique_grid((40, 40, 40), (6, 6, 6))
+    write_image(Image(np.random.default_rng(0).random(grid.shape), grid), "noise.nrrd")
+    status, output, _ = shell("register fixed.nii.gz noise.nrrd -o out --until rigid")
     assert (status, summary()["succeeded"]) == (3, False)
-    assert "FAILED     Try a mask." in output
+    assert output.startswith("FAILED") and summary()["message"] in output
     assert "Registration failed" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_the_real_lung_pair_with_no_option_set(shell, real_data):
+    for path in (real_data / "lung-followup").iterdir():
+        shutil.copyfile(path, path.name)
+    landmarks = LANDMARKS.replace(".csv", "_landmarks_lps.csv")
+    assert shell(f"register fixed.mha moving.mha {landmarks} -o out")[0] == 0
+    assert summary()["landmarks"]["before"]["mean_mm"] == pytest.approx(35.27, abs=0.01)
+    assert summary()["landmarks"]["after"]["mean_mm"] <= 1.5
+    assert summary()["jacobian"]["folded_voxels"] == 0
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,12 @@ def read(tmp_path, name, text, coordinates=None):
             "# columns = label,x,y,z,sel,vis\na,-101,-204,312,1,1\nb,-102.5,-210,320,1,1\n",
             None,
         ),
+        (
+            "a.csv",
+            "# Markups fiducial file;;;\n# columns = "
+            "id;x;y;z\n1;-101;-204;312\n2;-102,5;-210;320\n",
+            None,
+        ),
         ("a.fcsv", "# CoordinateSystem = 0\n1,-101,-204,312\n2,-102.5,-210,320\n", None),
         ("a.fcsv", "# CoordinateSystem = LPS\n1,101,204,312\n2,102.5,210,320\n", "ras"),
         (
