@@ -23,7 +23,7 @@ def _difference(after: np.ndarray, before: np.ndarray, steps: int, out: np.ndarr
 
 @serial
 def _slice_derivative(volume: np.ndarray, z: int, axis: int, out: np.ndarray) -> None:
-    depth, height, width = volume.shape
+    depth, _, width = volume.shape
     here = volume[z].ravel()
     area = len(here)
     if axis == 0:

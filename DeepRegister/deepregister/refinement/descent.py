@@ -11,6 +11,11 @@ from ..primitives.dispatch import empty, fused, kernel, serial
 Triple = tuple[float, float, float]
 
 
+def as_triple(values: np.ndarray) -> Triple:
+    z, y, x = values.tolist()
+    return z, y, x
+
+
 @serial
 def _force_slice(descent: np.ndarray, warped: np.ndarray, z: int, out: np.ndarray) -> None:
     gradient = np.empty((3, warped.shape[2] * warped.shape[3]), np.float32)

@@ -1,5 +1,6 @@
 """Brings any transform into the form that is handed out."""
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -10,24 +11,29 @@ from .unfolding import unfolded
 MAX_FULL_RESOLUTION_VOXELS = 4_000_000
 
 
-def exported(transform: Transform, image_grid: Grid, device: torch.device) -> Transform:
+def exported(transform: Transform, image_grid: Grid, device: torch.device | str) -> Transform:
     """An affine, or `affine(p + field(p))` with a field that covers the image and has no folds."""
     if transform.is_linear:
         return Transform.from_matrix(transform.matrix)
     match transform.steps:
-        case (DisplacementField() as field, Affine()) if _same_view(field.grid, image_grid):
+        case (DisplacementField() as field, Affine()) if _is_parallel(field.grid, image_grid):
             pass
         case _:
             grid = image_grid
             if grid.voxel_count > MAX_FULL_RESOLUTION_VOXELS:
                 grid = grid.coarsened(2 * grid.finest_spacing_mm)
             field = transform.residual_field(grid.padded(1))
+
     # The margin continues the edge, as both we and Slicer do beyond a field's grid.
-    margins = [FIELD_MARGIN_VOXELS * (size > 1) for size in field.grid.shape[::-1] for _ in "<>"]
-    vectors = functional.pad(field.vectors_voxels.to(device), margins, mode="replicate")
-    field = DisplacementField.from_voxels(unfolded(vectors), field.grid.padded(FIELD_MARGIN_VOXELS))
+    corners, shape = field.grid.to_voxel(image_grid.corners_mm), np.array(field.grid.shape)
+    overhang = np.array([-corners.min(axis=0), corners.max(axis=0) - (shape - 1)])
+    margins = np.maximum(np.floor(overhang).astype(int) + FIELD_MARGIN_VOXELS, 0) * (shape > 1)
+    vectors = field.vectors_voxels.to(device)
+    vectors = functional.pad(vectors, margins.T[::-1].ravel().tolist(), mode="replicate")
+    grid = field.grid.region(-margins[0], shape + margins.sum(axis=0))
+    field = DisplacementField.from_voxels(unfolded(vectors), grid)
     return Transform((field, Affine(transform.matrix)))
 
 
-def _same_view(a: Grid, b: Grid) -> bool:
-    return a.resized(b.shape).matches(b)
+def _is_parallel(a: Grid, b: Grid) -> bool:
+    return bool(np.allclose(a.axes, b.axes, atol=1e-6))

@@ -7,42 +7,63 @@ import numpy as np
 from ..geometry.volume import Pair
 from ..similarity.modality import share_contrast
 
+REFERENCE_SPACING_MM = 2.0
+COARSEST_SCALED_MM = 8.0
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """Lengths are in voxels along a level's finest axis."""
+    """Widths are in voxels along a level's finest axis.
 
-    similarity: str = "combined"
-    finest_steps: int = 14
-    next_steps: int = 35
-    coarse_steps: int = 30
-    window_sigma: float = 0.63
-    force_sigma: float = 1.7
-    force_sigma_growth: float = 0.7
-    gain: float = 0.6
-    gain_growth: float = 0.0
-    momentum: float = 0.6
-    max_step: float = 0.45
+    `force_sigma` and `gain` hold for voxels of 2 mm, and go with a power of the voxel size: the
+    coarser the voxels, the less of the real motion lies within a few of them.
+    """
+
+    similarity: str
+    steps: tuple[int, int, int]  # on the finest level, on the next, and on each coarser one
+    force_sigma: float
+    force_sigma_power: float
+    gain: float
+    gain_power: float
+    least_smoothing: float  # the share of the field's smoothing that is left under high strain
+    yield_strain: float = 0.17  # where that smoothing has fallen halfway
     field_sigma: float = 1.3
-    yield_strain: float = 0.1
-    least_share: float = 0.15
-    tight_determinant: float = 0.05
-    anisotropy: float = 2.0
-    finest_gain: float = 1.0
-    finest_sigma: float = 1.0
+    window_sigma: float = 0.63
+    momentum: float = 0.6
+    max_step: float = 0.5
+
+    def step_counts(self, level_count: int) -> list[int]:
+        """Coarse to fine."""
+        return [self.steps[min(index, 2)] for index in reversed(range(level_count))]
+
+    def scaled(self, spacing_mm: float, finest_mm: float) -> "Recipe":
+        """The recipe for one level. A scan finer than 1 mm is treated like a 1 mm scan."""
+        size = min(spacing_mm / min(finest_mm, 1.0), COARSEST_SCALED_MM) / REFERENCE_SPACING_MM
+        return replace(
+            self,
+            force_sigma=self.force_sigma * size**self.force_sigma_power,
+            gain=self.gain * size**self.gain_power,
+        )
 
 
-ONE_MODALITY = Recipe()
+ONE_MODALITY = Recipe(
+    similarity="combined",
+    steps=(16, 24, 30),
+    force_sigma=2.1,
+    force_sigma_power=0.4,
+    gain=0.8,
+    gain_power=-0.3,
+    least_smoothing=0.1,
+)
+# Each modality has edges that the other lacks, and a supple field would shift them onto others.
 TWO_MODALITIES = Recipe(
     similarity="local_ncc",
-    finest_steps=8,
-    next_steps=30,
-    coarse_steps=15,
+    steps=(8, 30, 15),
     force_sigma=7.0,
-    force_sigma_growth=-0.3,
+    force_sigma_power=-0.3,
     gain=2.0,
-    gain_growth=-1.0,
-    least_share=1.0,
+    gain_power=-1.0,
+    least_smoothing=1.0,
 )
 
 

@@ -1,6 +1,7 @@
 """Descent with momentum on a composed field, coarse to fine."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -9,8 +10,8 @@ from ..geometry.transform import Affine, DisplacementField, Transform
 from ..geometry.volume import Pair
 from ..primitives import blur, resize, warp
 from ..similarity import MEASURES
-from .descent import Triple, advance, force
-from .levels import Level, moving_features, plan_levels, regridded
+from .descent import advance, as_triple, force
+from .levels import Level, cropped_to_overlap, moving_features, plan_levels, regridded
 from .recipes import Recipe
 from .regularity import smoothing_share
 
@@ -23,88 +24,67 @@ def refine(
     recipe: Recipe,
     on_progress: Callable[[float], None] = lambda fraction: None,
 ) -> Transform:
-    """A better transform, as a field and then the linear part of `transform`."""
+    """A better transform: a field, and then the linear part of `transform`."""
     matrix = transform.matrix
+    pair = cropped_to_overlap(pair, matrix)
     levels = plan_levels(pair.fixed.grid, pair.moving.grid)
+    step_counts = recipe.step_counts(len(levels))
+    work_done, all_work = 0, np.dot(step_counts, [level.grid.voxel_count for level in levels])
+
     grid = levels[0].field_grid
-    vectors = transform.residual_field(grid).vectors_voxels.to(pair.fixed.values.device)
-    unit_mm = min(levels[-1].spacing_mm, 1.0)
-    step_counts = [recipe.finest_steps, recipe.next_steps] + [recipe.coarse_steps] * len(levels)
-    step_counts = step_counts[: len(levels)][::-1]
-    work = np.multiply(step_counts, [level.grid.voxel_count for level in levels])
-    for index, (level, steps) in enumerate(zip(levels, step_counts, strict=True)):
-        vectors, grid = regridded(vectors, grid, level.field_grid, cubic=True), level.field_grid
-        coarseness = min(level.spacing_mm / unit_mm, 8.0) / 2
-        descent = _Descent(pair, level, matrix, vectors, recipe, coarseness)
-        for step in range(steps):
-            on_progress(float((work[:index].sum() + work[index] * step / steps) / work.sum()))
-            vectors = descent.step(vectors, step)
-    return Transform((DisplacementField.from_voxels(vectors, grid), Affine(matrix)))
+    field = transform.residual_field(grid).vectors_voxels.to(pair.fixed.values.device)
+    for level, step_count in zip(levels, step_counts, strict=True):
+        field, grid = regridded(field, grid, level.field_grid, cubic=True), level.field_grid
+        level_recipe = recipe.scaled(level.spacing_mm, levels[-1].spacing_mm)
+        descent = _descend(pair, level, matrix, field, level_recipe)
+        for _ in range(step_count):
+            field = next(descent)
+            work_done += level.grid.voxel_count
+            on_progress(float(work_done / all_work))
+    return Transform((DisplacementField.from_voxels(field, grid), Affine(matrix)))
 
 
-class _Descent:
-    """One level's images, constants and momentum."""
-
-    def __init__(
-        self,
-        pair: Pair,
-        level: Level,
-        matrix: np.ndarray,
-        field: torch.Tensor,
-        recipe: Recipe,
-        coarseness: float,
-    ) -> None:
-        self.level, self.recipe = level, recipe
-        kind = MEASURES[recipe.similarity]
-        moving = moving_features(pair, level, matrix, kind)
-        self.moving = moving.values
-        self.index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
-        fixed = kind.features(pair.fixed.resized(level.grid.shape).values)
-        weight = pair.overlap(level.grid, matrix, level.field_on_images(field))
-        self.measure = kind(fixed, weight, recipe.window_sigma * level.voxels_per_step)
-        self.measure.adapt(lambda: self._warped(field))
-        self.conditioning = self.measure.conditioning
-        if pair.fixed_mask or pair.moving_mask:  # windows reach past a mask, but forces must not
-            self.conditioning = weight if self.conditioning is None else weight * self.conditioning
-        field_voxels = level.voxels_per_step / level.field_scale
-        self.force_sigmas = (
-            recipe.force_sigma * coarseness**recipe.force_sigma_growth * field_voxels
-        )
-        self.field_sigmas = recipe.field_sigma * field_voxels
-        gain = recipe.gain * coarseness**recipe.gain_growth
-        if level.field_scale.max() > 1:
-            gain *= recipe.finest_gain
-            self.field_sigmas *= recipe.finest_sigma
-        self.gains = _triple(gain * level.voxels_per_step**recipe.anisotropy / level.field_scale)
-        self.max_step = recipe.max_step / level.field_scale.max()
-        self.velocity = torch.zeros_like(field)
-
-    def step(self, field: torch.Tensor, number: int) -> torch.Tensor:
-        recipe = self.recipe
-        pull = blur(resize(self._force(field), field.shape[1:]), self.force_sigmas)
-        field = advance(field, self.velocity, pull, self.gains, recipe.momentum, self.max_step)
-        if number % SHARE_LIFETIME_STEPS == 0:
-            self.share = smoothing_share(
-                field,
-                _triple(self.level.field_grid.spacing_mm),
-                recipe.yield_strain,
-                recipe.least_share,
-                recipe.tight_determinant,
-            )
-        return field.lerp_(blur(field, self.field_sigmas), self.share)
-
-    def _warped(self, field: torch.Tensor) -> torch.Tensor:
-        level = self.level
-        return warp(self.moving, self.index_map, level.grid.shape, level.field_on_images(field))
-
-    def _force(self, field: torch.Tensor) -> torch.Tensor:
-        warped = self._warped(field)
-        descent = self.measure.descent(warped)
-        if self.conditioning is not None:
-            descent *= self.conditioning
-        return force(descent, warped)
+def _descend(
+    pair: Pair, level: Level, matrix: np.ndarray, field: torch.Tensor, recipe: Recipe
+) -> Iterator[torch.Tensor]:
+    """Yields the field after each step."""
+    force_under = _force_function(pair, level, matrix, field, recipe)
+    # Smoothing and steps follow distance in millimetres, whatever the voxels' shape.
+    unit = level.voxels_per_step / level.field_scale
+    gains = as_triple(recipe.gain * level.voxels_per_step * unit)
+    max_step = recipe.max_step / level.field_scale.max()
+    spacing_mm = as_triple(level.field_grid.spacing_mm)
+    velocity, share = torch.zeros_like(field), None
+    for number in itertools.count():
+        pull = blur(resize(force_under(field), field.shape[1:]), recipe.force_sigma * unit)
+        field = advance(field, velocity, pull, gains, recipe.momentum, max_step)
+        if share is None or number % SHARE_LIFETIME_STEPS == 0:
+            share = smoothing_share(field, spacing_mm, recipe.yield_strain, recipe.least_smoothing)
+        yield field.lerp_(blur(field, recipe.field_sigma * unit), share)
 
 
-def _triple(values: np.ndarray) -> Triple:
-    z, y, x = values.tolist()
-    return z, y, x
+def _force_function(
+    pair: Pair, level: Level, matrix: np.ndarray, start: torch.Tensor, recipe: Recipe
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    """What the images ask of a field, at each voxel of the level's grid."""
+    kind = MEASURES[recipe.similarity]
+    moving = moving_features(pair, level, matrix, kind)
+    index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
+
+    def warped_by(field: torch.Tensor) -> torch.Tensor:
+        return warp(moving.values, index_map, level.grid.shape, level.field_on_images(field))
+
+    fixed = kind.features(pair.fixed.resized(level.grid.shape).values)
+    weight = pair.overlap(level.grid, matrix, level.field_on_images(start))
+    measure = kind(fixed, weight, recipe.window_sigma * level.voxels_per_step)
+    measure.adapt(lambda: warped_by(start))
+    factor = measure.conditioning
+    if pair.fixed_mask or pair.moving_mask:  # windows reach past a mask, but forces must not
+        factor = weight if factor is None else weight * factor
+
+    def force_under(field: torch.Tensor) -> torch.Tensor:
+        warped = warped_by(field)
+        descent = measure.descent(warped)
+        return force(descent if factor is None else descent.mul_(factor), warped)
+
+    return force_under

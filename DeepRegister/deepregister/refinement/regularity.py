@@ -2,14 +2,14 @@
 
 Tissue that hardly deforms is smoothed fully, which averages out image noise. Where the field
 shows real strain (a contracting ventricle, a sliding lung, another person's cortex) it is
-smoothed less, as under a total-variation penalty. Near a fold it is smoothed fully again.
+smoothed less, as under a total-variation penalty.
 """
 
 import numpy as np
 import torch
 from numba import prange
 
-from ..primitives import jacobian_determinant, spatial_gradient
+from ..primitives import spatial_gradient
 from ..primitives.derivatives import slice_gradient
 from ..primitives.dispatch import empty, fused, kernel, serial
 from .descent import Triple
@@ -53,10 +53,8 @@ def squared_strain(field: torch.Tensor, spacing_mm: Triple) -> torch.Tensor:
 
 
 def smoothing_share(
-    field: torch.Tensor, spacing_mm: Triple, yield_strain: float, least_share: float, tight: float
+    field: torch.Tensor, spacing_mm: Triple, yield_strain: float, least_share: float
 ) -> torch.Tensor:
     """For each voxel, how far to move the field towards its smoothed self, from 0 to 1."""
     share = squared_strain(field, spacing_mm).div_(yield_strain**2).add_(1).reciprocal_()
-    share.mul_(1 - least_share).add_(least_share)
-    near_fold = jacobian_determinant(field).div_(-tight).add_(1).clamp_(max=1)
-    return torch.maximum(share, near_fold, out=share)
+    return share.mul_(1 - least_share).add_(least_share)

@@ -18,7 +18,7 @@ from ..primitives.dispatch import fused, kernel, serial
 MIN_DETERMINANT = 0.02
 FIRST_SHARE = 0.25
 SMOOTHING_ROUNDS = 50
-CHUNK_CELLS = 512
+CHUNK_CELLS = 192
 
 
 def _interpolation_weights() -> np.ndarray:

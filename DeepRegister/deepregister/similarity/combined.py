@@ -10,7 +10,7 @@ from .local_ncc import LocalNcc
 
 BIAS_SIGMA_VOXELS = 5.0
 BIAS_SHRINK = 4
-INTENSITY_WEIGHT = 1.0
+INTENSITY_WEIGHT = 1.2
 
 
 class Combined(LocalNcc):
