@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ..geometry.grid import Grid
 from ..geometry.image import Image
-from ..geometry.transform import Affine, DisplacementField, Transform
-from ..geometry.volume import Volume
+from ..geometry.resampling import fields_by_slab
+from ..geometry.transform import Transform
 from ..primitives import jacobian_determinant
-
-SLAB_VOXELS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -32,25 +29,10 @@ class JacobianSummary:
 
 def jacobian_map(transform: Transform, grid: Grid) -> Image:
     """By central differences between the grid's voxels."""
-    steps = list(transform.steps)
-    scale = 1.0
-    while steps and isinstance(last := steps[-1], Affine):  # an outer affine only scales volumes
-        scale *= float(np.linalg.det(last.matrix))
-        steps.pop()
-    determinants = np.full(grid.shape, scale, np.float32)
-    depth, height, width = grid.shape
-    thickness = max(8, SLAB_VOXELS // (height * width))
-    for start in range(0, depth if steps else 0, thickness):
-        first, stop = max(start - 1, 0), min(start + thickness + 1, depth)
-        slab = grid.region((first, 0, 0), (stop - first, height, width))
-        values = jacobian_determinant(_displacements_voxels(Transform(tuple(steps)), slab)).numpy()
-        determinants[start : start + thickness] *= values[start - first :][:thickness]
+    determinants = np.empty(grid.shape, np.float32)
+    for slices, to_world, field in fields_by_slab(transform, grid, margin=1):
+        scale = float(np.linalg.det(to_world @ grid.world_to_voxel))
+        seam = int(slices.start > 0)  # the slab before has this slice; the next one mends the last
+        values = 1 if field is None else jacobian_determinant(field).numpy()[seam:]
+        determinants[slices][seam:] = scale * values
     return Image(determinants, grid, transform.dimension)
-
-
-def _displacements_voxels(transform: Transform, grid: Grid) -> torch.Tensor:
-    field, *others = transform.steps
-    if others or not isinstance(field, DisplacementField):
-        return transform.displacements(grid).vectors_voxels
-    vectors_mm = Volume(torch.from_numpy(field.vectors_mm), field.grid).on_grid(grid).values
-    return DisplacementField(vectors_mm.numpy(), grid).vectors_voxels

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from deepregister.evaluation import jacobian
 from deepregister.evaluation.jacobian import JacobianSummary, jacobian_map
+from deepregister.geometry import resampling
 from deepregister.geometry.transform import DisplacementField, Transform
 from engine.helpers import bent_transform, oblique_grid
 
@@ -11,7 +11,7 @@ GRID = oblique_grid((20, 10, 11), mirrored=True)
 
 @pytest.mark.parametrize("inverted", [False, True])
 def test_the_map_equals_differences_of_the_mapped_points(monkeypatch, inverted):
-    monkeypatch.setattr(jacobian, "SLAB_VOXELS", 1)  # three slabs, so that their seams are tested
+    monkeypatch.setattr(resampling, "SLAB_VOXELS", 1)  # three slabs, so that their seams are tested
     transform = bent_transform(GRID).inverse() if inverted else bent_transform(GRID)
     steps = np.stack(np.gradient(transform.map_points(GRID.points_mm()), axis=(0, 1, 2)), axis=-1)
     expected = np.linalg.det(steps) / np.linalg.det(GRID.voxel_to_world)
