@@ -22,7 +22,7 @@ from host.scene import boot
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scans", nargs=2, help="the fixed and the moving scan")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     logic = RegistrationLogic(boot().scene)
     volumes = slicer.modules.volumes.logic()

@@ -10,7 +10,7 @@ from . import application, scripted
 from .application import ROOT, click, open_panel, wait_until
 from .views import SIZE, view
 
-PANEL_WIDTH = 500
+PANEL_WIDTH = 540
 VIEWS = (("Red", "3D"), ("Green", "Yellow"))
 
 

@@ -37,7 +37,7 @@ def boot():
     app_logic.SetHomeDirectory(cache_folder.name)
     app_logic.SetShareDirectory("share")
     cache, data_io = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
-    cache.SetRemoteCacheDirectory(cache_folder.name)
+    cache.SetRemoteCacheDirectory(str(Path(cache_folder.name, "cache")))
     data_io.SetCacheManager(cache)
     scene.SetCacheManager(cache)
     scene.SetDataIOManager(data_io)

@@ -21,7 +21,10 @@ MOST_VISIBLE_ROWS = 7
 def viewHints() -> dict[str, str]:
     return {
         "blend": _("The two scans, each at half strength."),
-        "overlay": _("Grey where the scans agree. Green is the fixed scan, magenta the moving."),
+        "overlay": _(
+            "Green is the fixed scan, magenta the moving, and grey is both. Different modalities "
+            "stay coloured even when aligned: use the checkerboard."
+        ),
         "checkerboard": _("Edges should run on unbroken from square to square."),
         "flicker": _("The scans take turns. What jumps is not aligned."),
         "grid": _("The moving scan's grid, as it was bent. Blue moved least, orange most."),
