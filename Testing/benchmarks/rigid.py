@@ -22,6 +22,7 @@ from deepregister.files.images import image_to_sitk, read_image, write_image
 from deepregister.geometry.grid import affine_matrix
 from deepregister.settings import RegistrationSettings
 
+SEED = 2
 GREEDY_SEARCH = "-search 1000 any 20 -n 100x50x0 -ia-image-centers"
 HEADS = [
     "head-t1-pd/chris_t1.nii.gz",
@@ -40,7 +41,9 @@ def register(fixed, moving, until="rigid"):
 
 
 def posed(scenario, index):
-    return SCENARIOS[scenario](np.random.default_rng([list(SCENARIOS).index(scenario), index]))
+    return SCENARIOS[scenario](
+        np.random.default_rng([SEED, list(SCENARIOS).index(scenario), index])
+    )
 
 
 def poses(arguments):

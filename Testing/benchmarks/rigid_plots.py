@@ -60,7 +60,8 @@ def convergence():
         times.plot(LIMITS, milliseconds, color=color, linewidth=width)
     tilts.set(xscale="log", xlabel="Iteration limit", ylabel="Tilt (degrees)")
     times.set(xlabel="Iteration limit", ylabel="Time (ms)", ylim=(0, None))
-    times.legend(times.lines[-2:], ["Random first centres (10 runs)", "Our first centres"])
+    labels = ["Random first centres (10 runs)", "Our first centres"]
+    figure.legend(times.lines[-2:], labels, loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(IMAGES / "fcm-convergence.png", dpi=90)
 
 

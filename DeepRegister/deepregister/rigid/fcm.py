@@ -104,6 +104,12 @@ def object_pose(foreground: Foreground, normal: np.ndarray | None) -> ObjectPose
         remaining = remaining - np.outer(axes[-1], axes[-1])
     second = axes[1] if normal is None else np.cross(normal, axes[0])
     frame = np.column_stack([axes[0], second, np.cross(axes[0], second)])
+    # An axis of symmetry has no narrower end: it takes its direction from the other two.
+    skews = (((points_mm - middle_mm) @ frame) ** 3).sum(axis=0)
+    weakest = int(abs(skews).argmin())
+    if normal is None and skews[2] < 0 and weakest < 2:
+        frame[:, [weakest, 2]] *= -1
+        centers[weakest] = centers[weakest][::-1]
     return ObjectPose(foreground.centroid_mm, np.array(centers), frame, tuple(iterations))
 
 

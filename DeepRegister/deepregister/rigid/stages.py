@@ -60,7 +60,7 @@ def _by_information(
     if not near:
         # Blur widens the reach, but can also lead away from a good start: try with and without.
         poses = np.concatenate([poses, climb(matching, COARSE, poses, 16, affine)])
-    poses = climb(matching, MEDIUM, poses, 4 if near else 10, affine)
+    poses = climb(matching, MEDIUM, poses, 10 if affine else 14, affine)
     poses = poses[[scores(matching, MEDIUM, poses).argmax()]]
     poses = climb(matching, FINE, poses, 4, affine)
     return climb(matching, FINEST, poses, 4 if affine else 10, affine)[0]

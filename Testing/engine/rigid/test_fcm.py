@@ -11,11 +11,10 @@ from engine.rigid.phantoms import SLICE, VOLUME, error_mm, head, motion, moved
 
 
 def egg(grid, pose):
-    """Narrower towards +x and +y, so that its axes have a direction."""
+    """Narrower towards +x and +z, and symmetric in y, as a head is from left to right."""
     x, y, z = np.moveaxis(moved(grid, np.linalg.inv(pose)).points_mm(), -1, 0)
-    taper = (1 - x / 200) * (1 - y / 150)
-    inside = (x / 75) ** 2 + (y / (50 * (1 - x / 200))) ** 2 + (z / (30 * taper)) ** 2 < 1
-    return Image(inside.astype(np.float32), grid)
+    width = 50 * (1 - x / 200) * np.exp(-z / 60)
+    return Image(((x / 75) ** 2 + (y / width) ** 2 + (z / 30) ** 2 < 1).astype(np.float32), grid)
 
 
 def test_two_separate_groups_are_found():
@@ -34,11 +33,14 @@ def test_the_2d_tilt_follows_the_object_and_never_flips(angle_deg):
     assert error_mm(result.matrix, pose, flat=True) < 1
 
 
-def test_the_3d_form_finds_all_three_axes():
-    pose = motion((100, -40, 65), (9, -13, 4))
+@pytest.mark.parametrize(
+    "rotation_deg", [(100, -40, 65), (0, 170, 20), (-50, 10, -120), (9, 80, 0)]
+)
+def test_the_3d_form_finds_all_three_axes(rotation_deg):
+    pose = motion(rotation_deg, (9, -13, 4))
     result = fcm_start(prepare(egg(VOLUME, np.eye(4)), egg(VOLUME, pose)))
     assert np.linalg.det(result.matrix) == pytest.approx(1)
-    assert abs(np.diag(pose[:3, :3].T @ result.matrix[:3, :3])) == pytest.approx(1, abs=0.01)
+    assert np.diag(pose[:3, :3].T @ result.matrix[:3, :3]) == pytest.approx(1, abs=0.01)
 
 
 def test_our_first_centres_need_far_fewer_iterations_than_random_ones():
