@@ -16,6 +16,7 @@ FINEST = Detail(voxels_across=128, sample_count=16384, bin_count=32)
 
 LEAST_INFORMATION_GAIN = 1.005  # any less is the samples' noise
 AGREEMENT_TOLERANCE = 0.1  # two measures never peak at quite the same pose
+PERFECT_AGREEMENT = 1 - 1e-5  # the same image twice
 LEAST_AFFINE_GAIN = 0.02  # in the edges' correlation: a difference of blur alone gives 0.01
 STRONG_INFORMATION_GAIN = 1.1
 
@@ -29,11 +30,14 @@ def refine_rigid(pair: Pair, start: Start, method: str = "mutual_information") -
         refined = closest_points(matching, pose)
     else:
         refined = _by_information(matching, pose, searched)
-    before, after = agreement_of_poses(matching, np.array([pose, refined])).correlation
+    came = matching.headers if searched else pose
+    poses = np.array([came, pose, refined])
+    at_first, before, after = agreement_of_poses(matching, poses).correlation
     if after < before - AGREEMENT_TOLERANCE * abs(before):
         refined = pose
     # A pair that came aligned stays exactly as it was, unless there is something to gain.
-    came = matching.headers if searched else pose
+    if at_first > PERFECT_AGREEMENT:
+        return matching.matrix_of(came)
     if matching.distances_mm(refined, came) < matching.radius_mm / 10:
         before, after = scores(matching, FINEST, np.array([came, refined]))
         if after < LEAST_INFORMATION_GAIN * before:
