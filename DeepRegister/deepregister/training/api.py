@@ -113,4 +113,5 @@ def _resumed(given: TrainingSettings, stored: dict[str, Any]) -> TrainingSetting
                 f"{name} was {getattr(earlier, name)} so far, and cannot become {value} on resuming"
             )
     free = {name: getattr(given, name) for name in FREE_ON_RESUME}
-    return TrainingSettings(**stored | free | {"notes": given.notes or earlier.notes})
+    free["notes"] = given.notes or earlier.notes
+    return replace(earlier, **free)
