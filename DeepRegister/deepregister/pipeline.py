@@ -11,7 +11,6 @@ from .compilation import announcing_compilation
 from .geometry.image import Image
 from .geometry.transform import Transform
 from .geometry.volume import Pair
-from .networks.model import load_model
 from .outcome import Outcome, StageOutcome
 from .preparation import choose_device, prepare, prewarped
 from .progress import Progress, silent
@@ -63,7 +62,11 @@ def run_on_pair(
     """`run`, for images that are prepared and on their device."""
     device = pair.fixed.values.device
     names = _stage_names(settings)
-    model = load_model(settings.model, device) if settings.model and "network" in names else None
+    model = None
+    if settings.model and "network" in names:
+        from .networks.model import load_model  # most runs need neither it nor its imports
+
+        model = load_model(settings.model, device)
 
     # A deformable start is kept whole: the stages find what is left to do after it.
     kept = Transform()

@@ -3,8 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
-
-from .suites import DATA, Case
+from suites import DATA, Case
 
 LANDMARKS = 5000
 FIELD_SPACING_MM = 4.0

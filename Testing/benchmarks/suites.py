@@ -44,7 +44,7 @@ def cases(suite, tuning=False):
             return _cases("heart-acdc-cropped", "images/{}.nii.gz", "labels/{}.nii.gz", pairs)
         return _cases("heart-acdc", "{}.nii.gz", "{}_gt.nii.gz", pairs)
     names = sorted(path.name[:-7] for path in (DATA / "hippocampus" / "images").iterdir())
-    names = names[:60] if tuning else names[-40:]
+    names = names[60:180] if tuning else names[-40:]
     pairs = zip(names[::2], names[1::2], strict=True)
     return _cases("hippocampus", "images/{}.nii.gz", "labels/{}.nii.gz", pairs)
 

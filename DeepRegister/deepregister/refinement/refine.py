@@ -76,7 +76,8 @@ def _force_function(
 
     fixed = kind.features(pair.fixed.resized(level.grid.shape).values)
     weight = pair.overlap(level.grid, matrix, level.field_on_images(start))
-    measure = kind(fixed, weight, recipe.window_sigma * level.voxels_per_step)
+    # A window needs neighbours on every axis, so it narrows only across really thick slices.
+    measure = kind(fixed, weight, recipe.window_sigma * np.minimum(2 * level.voxels_per_step, 1))
     measure.adapt(lambda: warped_by(start))
     factor = measure.conditioning
     if pair.fixed_mask or pair.moving_mask:  # windows reach past a mask, but forces must not

@@ -12,6 +12,7 @@ from ..primitives.dispatch import empty, fused, kernel, serial
 from .measure import Measure
 
 VARIANCE_FLOOR = 1e-5  # windows flatter than this hold only noise, and count less
+ROUNDING_VARIANCE = 1e-6
 
 
 class LocalNcc(Measure):
@@ -25,7 +26,7 @@ class LocalNcc(Measure):
         return blur(products(self.fixed, warped), self.window_sigmas_voxels)
 
     def cost(self, warped: torch.Tensor) -> torch.Tensor:
-        covariance, variance = _centered(self._fixed_moments, self._moments(warped))
+        covariance, variance, _ = _centered(self._fixed_moments, self._moments(warped))
         return 1 - self._mean(covariance**2 / (self._fixed_moments[1] * variance))
 
     def descent(self, warped: torch.Tensor) -> torch.Tensor:
@@ -38,9 +39,15 @@ class LocalNcc(Measure):
 
 def _centered(
     fixed_moments: torch.Tensor, moments: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The covariance, the warped image's variance, and whether that is above its floor.
+
+    The floor lies below the fixed image's variance, so a perfect match feels no force.
+    """
     mean, square, product = moments
-    return product - fixed_moments[0] * mean, (square - mean**2).clamp(min=0) + VARIANCE_FLOOR
+    floor = ((fixed_moments[1] - VARIANCE_FLOOR) / 2).clamp(ROUNDING_VARIANCE, 2 * VARIANCE_FLOOR)
+    variance = square - mean**2
+    return product - fixed_moments[0] * mean, torch.maximum(variance, floor), variance > floor
 
 
 @serial
@@ -78,9 +85,12 @@ def _slopes_slice(
     weights = weight[0, z].ravel()
     for n in range(len(mean)):
         covariance = product[n] - fixed_mean[n] * mean[n]
-        variance = max(square[n] - mean[n] * mean[n], np.float32(0)) + np.float32(VARIANCE_FLOOR)
-        gain = covariance / variance
+        variance = square[n] - mean[n] * mean[n]
+        floor = (fixed_variance[n] - np.float32(VARIANCE_FLOOR)) / np.float32(2)
+        floor = min(max(floor, np.float32(ROUNDING_VARIANCE)), np.float32(2 * VARIANCE_FLOOR))
+        gain = covariance / max(variance, floor)
         by_product = np.float32(2) * weights[n] * gain / fixed_variance[n]
+        gain = gain if variance > floor else np.float32(0)
         mean[n] = by_product * (gain * mean[n] - fixed_mean[n])
         square[n], product[n] = -by_product * gain, by_product
 
@@ -106,9 +116,9 @@ def moment_slopes(
 
     May overwrite `moments`.
     """
-    covariance, variance = _centered(fixed_moments, moments)
-    gain = covariance / variance
-    by_product = 2 * weight[0] * gain / fixed_moments[1]
+    covariance, variance, varies = _centered(fixed_moments, moments)
+    by_product = 2 * weight[0] * covariance / (variance * fixed_moments[1])
+    gain = varies * covariance / variance
     by_mean = by_product * (gain * moments[0] - fixed_moments[0])
     return torch.stack([by_mean, -by_product * gain, by_product])
 
