@@ -45,7 +45,7 @@ def large_motion(folder, seed=0, spacing_mm=None):
         return share[..., None] * [0, 6, 30] + irregular
 
     warp = _field(moving, breath)
-    grid = moving if spacing_mm is None else _lattice(moving, spacing_mm)
+    grid = moving if spacing_mm is None else lattice(moving, spacing_mm)
     fixed = sitk.Resample(moving, grid, warp, sitk.sitkLinear, -1024, moving.GetPixelID(), True)
     fixed = sitk.AdditiveGaussianNoise(fixed, 20, 0, seed + 1)
     fixed_points = _points_in(fixed, _lungs(fixed), rng)
@@ -55,21 +55,21 @@ def large_motion(folder, seed=0, spacing_mm=None):
     return _save(folder, name, fixed, moving, fixed_points, _mapped(warp, fixed_points))
 
 
-def _lattice(image, spacing_mm):
+def lattice(image, spacing_mm):
     extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
-    lattice = sitk.Image([int(size) for size in extent_mm / spacing_mm + 1], sitk.sitkUInt8)
-    lattice.SetSpacing(np.broadcast_to(spacing_mm, 3).tolist())
-    lattice.SetOrigin(image.GetOrigin())
-    lattice.SetDirection(image.GetDirection())
-    return lattice
+    grid = sitk.Image([int(size) for size in extent_mm / spacing_mm + 1], sitk.sitkUInt8)
+    grid.SetSpacing(np.broadcast_to(spacing_mm, 3).tolist())
+    grid.SetOrigin(image.GetOrigin())
+    grid.SetDirection(image.GetDirection())
+    return grid
 
 
 def _field(image, vectors_at):
-    lattice = _lattice(image, FIELD_SPACING_MM)
-    shape = lattice.GetSize()[::-1]
-    points = _to_world(lattice, np.moveaxis(np.indices(shape), 0, -1))
+    nodes = lattice(image, FIELD_SPACING_MM)
+    shape = nodes.GetSize()[::-1]
+    points = _to_world(nodes, np.moveaxis(np.indices(shape), 0, -1))
     field = sitk.GetImageFromArray(vectors_at(points), isVector=True)
-    field.CopyInformation(lattice)
+    field.CopyInformation(nodes)
     return sitk.DisplacementFieldTransform(field)
 
 

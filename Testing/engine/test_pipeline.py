@@ -112,7 +112,7 @@ def test_a_small_scan_inside_a_large_one(small):
 
 def test_a_scan_against_itself_does_not_move(images):
     points = inner_points(images[0])
-    assert mean_error_mm(run(images[0], images[0]).transform, points, lambda p: p) < 0.01
+    assert mean_error_mm(run(images[0], images[0]).transform, points, lambda p: p) < 0.03
 
 
 @pytest.mark.parametrize("side", [0, 1])

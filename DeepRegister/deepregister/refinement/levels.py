@@ -1,6 +1,6 @@
 """The pyramid: which grids the refinement runs on, and the images on each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,8 +13,6 @@ from ..similarity.measure import Measure
 MAX_LEVEL_VOXELS = 20_000_000  # bounds time and memory; larger scans are matched a little coarser
 COARSEST_LENGTH_VOXELS = 18  # on a smaller grid the organs merge, and matching them misleads
 MIN_AXIS_VOXELS = 4
-OVERLAP_SAMPLES = 48
-OVERLAP_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,28 +39,6 @@ class Level:
 
     def field_on_images(self, field: torch.Tensor) -> torch.Tensor:
         return regridded(field, self.field_grid, self.grid)
-
-
-def cropped_to_overlap(pair: Pair, matrix: np.ndarray) -> Pair:
-    """Drop the part of the fixed image that lies far outside the moving image or a mask."""
-    grid = pair.fixed.grid
-    coarse = grid.coarsened(grid.extent_mm / OVERLAP_SAMPLES)
-    inside = np.argwhere(pair.overlap(coarse, matrix)[0].cpu().numpy() > 0)
-    if len(inside) == 0:
-        return pair
-    low, high = grid.to_voxel(coarse.to_world([inside.min(axis=0) - 1, inside.max(axis=0) + 1]))
-    margin = OVERLAP_MARGIN * (high - low)
-    start = np.maximum(np.floor(low - margin), 0).astype(int)
-    stop = np.minimum(np.ceil(high + margin) + 1, grid.shape).astype(int)
-    if np.prod(stop - start) > 0.7 * grid.voxel_count:
-        return pair
-
-    def cropped(volume: Volume) -> Volume:
-        z, y, x = map(slice, start, stop)
-        return Volume(volume.values[:, z, y, x].contiguous(), grid.region(start, stop - start))
-
-    mask = None if pair.fixed_mask is None else cropped(pair.fixed_mask)
-    return replace(pair, fixed=cropped(pair.fixed), fixed_mask=mask)
 
 
 def plan_levels(fixed: Grid, moving: Grid) -> list[Level]:

@@ -31,6 +31,7 @@ class Recipe:
     window_sigma: float = 0.63
     momentum: float = 0.6
     max_step: float = 0.5
+    ignores_blanks: bool = False
 
     def step_counts(self, level_count: int) -> list[int]:
         """Coarse to fine."""
@@ -58,12 +59,13 @@ ONE_MODALITY = Recipe(
 # Each modality has edges that the other lacks, and a supple field would shift them onto others.
 TWO_MODALITIES = Recipe(
     similarity="local_ncc",
-    steps=(8, 30, 15),
+    steps=(12, 20, 8),
     force_sigma=7.0,
     force_sigma_power=-0.3,
     gain=2.0,
     gain_power=-1.0,
     least_smoothing=1.0,
+    ignores_blanks=True,
 )
 
 

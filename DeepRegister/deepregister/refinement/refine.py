@@ -11,7 +11,8 @@ from ..geometry.volume import Pair
 from ..primitives import blur, resize, warp
 from ..similarity import MEASURES
 from .descent import advance, as_triple, force
-from .levels import Level, cropped_to_overlap, moving_features, plan_levels, regridded
+from .extent import cropped_to_overlap, without_blanks
+from .levels import Level, moving_features, plan_levels, regridded
 from .recipes import Recipe
 from .regularity import smoothing_share
 
@@ -26,6 +27,8 @@ def refine(
 ) -> Transform:
     """A better transform: a field, and then the linear part of `transform`."""
     matrix = transform.matrix
+    if recipe.ignores_blanks:
+        pair = without_blanks(pair, matrix)
     pair = cropped_to_overlap(pair, matrix)
     levels = plan_levels(pair.fixed.grid, pair.moving.grid)
     step_counts = recipe.step_counts(len(levels))
