@@ -1,14 +1,21 @@
-"""The refinement's constants, and the choice between its two sets of them."""
+"""The refinement's constants, and how the images choose among them."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from ..geometry.volume import Pair
+from ..primitives import blur, warp
+from ..similarity import LocalNcc
 from ..similarity.modality import share_contrast
+from .levels import Level, moving_features
 
 REFERENCE_SPACING_MM = 2.0
 COARSEST_SCALED_MM = 8.0
+DETAIL_SIGMA_VOXELS = 0.8
+MIN_SAME_ANATOMY_CORRELATION = 0.65  # different people gave up to 0.61; one person 0.75 or more
+MAX_FINE_SPACING_MM = 3.5
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Recipe:
     window_sigma: float = 0.63
     momentum: float = 0.6
     max_step: float = 0.5
-    ignores_blanks: bool = False
+    across_modalities: bool = False
 
     def step_counts(self, level_count: int) -> list[int]:
         """Coarse to fine."""
@@ -65,8 +72,39 @@ TWO_MODALITIES = Recipe(
     gain=2.0,
     gain_power=-1.0,
     least_smoothing=1.0,
-    ignores_blanks=True,
+    across_modalities=True,
 )
+
+
+def for_same_anatomy(recipe: Recipe) -> Recipe:
+    """What is left to gain between two scans of one person is precision, so noise must not count.
+
+    Intensities are dropped, since density and contrast uptake change from scan to scan.
+    """
+    return replace(
+        recipe,
+        similarity="local_ncc" if recipe.similarity == "combined" else recipe.similarity,
+        window_sigma=1.2,
+        field_sigma=2.2,
+        yield_strain=0.3,
+        least_smoothing=0.03,
+    )
+
+
+def shows_same_anatomy(pair: Pair, level: Level, matrix: np.ndarray, field: torch.Tensor) -> bool:
+    """Whether the finest detail agrees, though no coarser level has seen it."""
+    if level.grid.spacing_mm[np.array(level.grid.shape) > 1].max() > MAX_FINE_SPACING_MM:
+        return False  # such voxels are large enough to average the noise themselves
+    field = level.field_on_images(field)
+    moving = moving_features(pair, level, matrix, LocalNcc)
+    index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
+    warped = warp(moving.values, index_map, level.grid.shape, field)
+    weight = pair.overlap(level.grid, matrix, field)
+    a, b = (
+        blur(image, DETAIL_SIGMA_VOXELS * level.voxels_per_step).sub_(image).mul_(weight).view(-1)
+        for image in (pair.fixed.resized(level.grid.shape).values, warped)
+    )
+    return bool(a @ b > MIN_SAME_ANATOMY_CORRELATION * ((a @ a) * (b @ b)).sqrt())
 
 
 def choose_recipe(pair: Pair, matrix: np.ndarray, similarity: str) -> Recipe:

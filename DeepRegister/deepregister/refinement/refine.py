@@ -13,7 +13,7 @@ from ..similarity import MEASURES
 from .descent import advance, as_triple, force
 from .extent import cropped_to_overlap, without_blanks
 from .levels import Level, moving_features, plan_levels, regridded
-from .recipes import Recipe
+from .recipes import Recipe, for_same_anatomy, shows_same_anatomy
 from .regularity import smoothing_share
 
 SHARE_LIFETIME_STEPS = 4
@@ -27,7 +27,7 @@ def refine(
 ) -> Transform:
     """A better transform: a field, and then the linear part of `transform`."""
     matrix = transform.matrix
-    if recipe.ignores_blanks:
+    if recipe.across_modalities:
         pair = without_blanks(pair, matrix)
     pair = cropped_to_overlap(pair, matrix)
     levels = plan_levels(pair.fixed.grid, pair.moving.grid)
@@ -39,6 +39,9 @@ def refine(
     for level, step_count in zip(levels, step_counts, strict=True):
         field, grid = regridded(field, grid, level.field_grid, cubic=True), level.field_grid
         level_recipe = recipe.scaled(level.spacing_mm, levels[-1].spacing_mm)
+        finest = level is levels[-1] and not recipe.across_modalities
+        if finest and shows_same_anatomy(pair, level, matrix, field):
+            level_recipe = for_same_anatomy(level_recipe)
         descent = _descend(pair, level, matrix, field, level_recipe)
         for _ in range(step_count):
             field = next(descent)
