@@ -105,6 +105,7 @@ def _mapped(transform, points):
 
 
 def _save(folder, name, fixed, moving, fixed_points, moving_points):
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)  # about NIfTI keys that MetaImage drops
     endings = ("fixed.mha", "moving.mha", "fixed.csv", "moving.csv")
     case = Case(name, *(folder / f"{name}_{ending}" for ending in endings))
     sitk.WriteImage(fixed, case.fixed)

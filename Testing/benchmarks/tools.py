@@ -162,7 +162,7 @@ TOOLS = {
 
 
 def main():
-    """A job is a fixed, a moving and an output path; beside the output goes the time or the error."""
+    """A job is a fixed, a moving and an output path. The time or the error goes beside that."""
     tool = TOOLS[sys.argv[1]]
     for fixed, moving, output in json.loads(Path(sys.argv[2]).read_text()):
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""The default pipeline on real scans. The limits guard against regressions; they are not targets."""
+"""The default pipeline on real scans. The limits here only guard against regressions."""
 
 import numpy as np
 import pytest

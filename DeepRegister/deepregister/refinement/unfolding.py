@@ -5,6 +5,7 @@ them. So each cell is tested at 64 points, with a margin for what lies between t
 """
 
 import itertools
+from functools import cache
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ MIN_DETERMINANT = 0.02
 FIRST_SHARE = 0.25
 SMOOTHING_ROUNDS = 50
 CHUNK_CELLS = 192
+TORCH_CHUNK_CELLS = 1 << 15
 
 
 def _interpolation_weights() -> np.ndarray:
@@ -153,25 +155,21 @@ def _least_on_cpu(field: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
 @fused(_least_on_cpu)
 def least_determinants(field: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     """The least Jacobian determinant in the cell that starts at each voxel, where wanted."""
-
-    def taps(volume: torch.Tensor, dim: int, weights: list[float]) -> torch.Tensor:
-        size = volume.shape[dim] - 3
-        total = volume.narrow(dim, 1, size) * weights[1]
-        for k in (0, 2, 3):
-            if weights[k]:
-                total.add_(volume.narrow(dim, k, size), alpha=weights[k])
-        return total
-
     padded = _with_border(field)
+    patches = padded.unfold(1, 4, 1).unfold(2, 4, 1).unfold(3, 4, 1)
+    weights, identity = _slope_matrix(field.device), torch.eye(3, device=field.device)
     least = torch.full_like(field[0], torch.inf)
-    identity = torch.eye(3, device=field.device)[..., None, None, None]
-    for kind in _WEIGHTS.tolist():
-        for value_z, slope_z in kind:
-            plain_z, by_z = taps(padded, 1, value_z), taps(padded, 1, slope_z)
-            for value_y, slope_y in kind:
-                rows = taps(by_z, 2, value_y), taps(plain_z, 2, slope_y), taps(plain_z, 2, value_y)
-                for value_x, slope_x in kind:
-                    slopes = map(taps, rows, (3, 3, 3), (value_x, value_x, slope_x))
-                    columns = [slope + unit for slope, unit in zip(slopes, identity, strict=True)]
-                    least = torch.minimum(least, triple_product(*columns))
+    for cells in wanted.nonzero().split(TORCH_CHUNK_CELLS):
+        z, y, x = cells.T
+        slopes = (patches[:, z, y, x].flatten(2) @ weights).unflatten(2, (3, -1))
+        least[z, y, x] = triple_product(*(slopes + identity[:, None, :, None]).unbind(2)).amin(1)
     return least
+
+
+@cache
+def _slope_matrix(device: torch.device) -> torch.Tensor:
+    """From a cell's 64 nearest voxels to the slopes along each axis, at all tested points."""
+    value, slope = _WEIGHTS[:, :, 0], _WEIGHTS[:, :, 1]
+    by_axis = (slope, value, value), (value, slope, value), (value, value, slope)
+    matrix = np.stack([np.einsum("kai,kbj,kcl->ijlkabc", *taps) for taps in by_axis], axis=3)
+    return torch.from_numpy(matrix.reshape(64, -1)).to(device)
