@@ -1,4 +1,4 @@
-"""Checks and times the CUDA path against the CPU's: python Testing/benchmarks/cuda.py
+"""Checks and times the CUDA path against the CPU's: python Testing/benchmarks/gpu.py
 
 Runs from a bare checkout with only torch, numpy, scipy and numba, on a generated 1 mm pair of a
 brain's size.
