@@ -12,6 +12,7 @@ set(MODULE_PYTHON_SCRIPTS
   DeepRegisterLib/jobs.py
   DeepRegisterLib/messages.py
   DeepRegisterLib/nodes/__init__.py
+  DeepRegisterLib/nodes/edits.py
   DeepRegisterLib/nodes/markups.py
   DeepRegisterLib/nodes/segments.py
   DeepRegisterLib/nodes/space.py
@@ -43,6 +44,7 @@ set(MODULE_PYTHON_SCRIPTS
   DeepRegisterLib/worker/channel.py
   DeepRegisterLib/worker/convert.py
   DeepRegisterLib/worker/main.py
+  DeepRegisterLib/worker/moving.py
   DeepRegisterLib/worker/tasks.py
   deepregister/__init__.py
   deepregister/__main__.py

@@ -57,6 +57,7 @@ class DeepRegisterWidget(ScriptedLoadableModuleWidget):
 
         super().setup()
         self.panel = RegistrationPanel(self.parent)
+        self.logic = self.panel.logic  # for slicer.util.getModuleLogic
 
     def enter(self) -> None:
         self.panel.enter()

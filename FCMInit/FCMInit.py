@@ -33,6 +33,7 @@ class FCMInitWidget(ScriptedLoadableModuleWidget):
 
         super().setup()
         self.panel = AlignmentPanel(self.parent, self.resourcePath("UI"))
+        self.logic = self.panel.logic  # for slicer.util.getModuleLogic
 
     def enter(self) -> None:
         self.panel.enter()

@@ -243,7 +243,7 @@ class _Process:
         self._unread = b""
         with (self.folder / LOG).open("wb") as log:
             self._launcher = subprocess.Popen(
-                [sys.executable, str(WORKER_SCRIPT)],  # Slicer sets this to PythonSlicer
+                [_python(), str(WORKER_SCRIPT)],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -300,6 +300,11 @@ def _release(launcher: Any, events: Any, folder: Path) -> None:
         launcher.kill()
         launcher.wait()
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _python() -> str:
+    """Slicer sets `sys.executable` only after it has opened the user's start-up module."""
+    return shutil.which("PythonSlicer") or sys.executable
 
 
 def _hiddenConsole() -> Any:

@@ -25,6 +25,14 @@ Chain = list[np.ndarray | Field]
 """A transform: 4x4 matrices and fields, applied to a point from first to last."""
 
 
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """A deforming parent: `chain` leads to the scan from the world, where `grid` covers it."""
+
+    chain: Chain
+    grid: Grid
+
+
 @dataclass(frozen=True)
 class Segment:
     """A label without a name is compared by its value."""

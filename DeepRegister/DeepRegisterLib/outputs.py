@@ -36,20 +36,13 @@ def writeTransforms(result: Result, name: str, reply: Registered, routes: Routes
         write(STAGE_PREFIX + stage, f"{name}: {stage}", chain + routes.toMoving, fixed, moving)
     if reply.inverse is not None:
         title = _("{transform}: inverse").format(transform=name)
-        write("inverse", title, routes.fromWorld + reply.inverse + routes.toFixed, moving, fixed)
+        write("inverse", title, reply.inverse + routes.toFixed, moving, fixed)
 
 
 def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
     """`pattern` makes an output's name from its input's `{name}`."""
     inputs = result.inputs
-    className = "vtkMRMLLabelMapVolumeNode" if warped.isLabelMap else "vtkMRMLScalarVolumeNode"
-    volume = result.output("volume", className, pattern.format(name=warped.name))
-    writeVolume(volume, warped.image)
-    _copyColors(inputs.moving, volume)
-    if not warped.isLabelMap:
-        setWindow(volume, *windowOf(inputs.moving))
-        volume.SetVoxelValueQuantity(inputs.moving.GetVoxelValueQuantity())
-        volume.SetVoxelValueUnits(inputs.moving.GetVoxelValueUnits())
+    writeLikeMoving(result, "volume", pattern.format(name=warped.name), warped.image)
     if warped.labels and inputs.movingLabels:
         _writeLabels(result, pattern, inputs.movingLabels, warped.labels)
     if warped.landmarks and inputs.movingLandmarks:
@@ -57,6 +50,21 @@ def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
         node = result.output("landmarks", "vtkMRMLMarkupsFiducialNode", name)
         writePoints(node, warped.landmarks, MOVING_COLOR)
         node.GetDisplayNode().SetPointLabelsVisibility(not inputs.fixedLandmarks)
+
+
+def writeLikeMoving(result: Result, role: str, name: str, image: Image) -> Node:
+    """A volume with the moving scan's kind, colours and units."""
+    moving = result.inputs.moving
+    isLabelMap = moving.IsA("vtkMRMLLabelMapVolumeNode")
+    className = "vtkMRMLLabelMapVolumeNode" if isLabelMap else "vtkMRMLScalarVolumeNode"
+    volume = result.output(role, className, name)
+    writeVolume(volume, image)
+    _copyColors(moving, volume)
+    if not isLabelMap:
+        setWindow(volume, *windowOf(moving))
+        volume.SetVoxelValueQuantity(moving.GetVoxelValueQuantity())
+        volume.SetVoxelValueUnits(moving.GetVoxelValueUnits())
+    return volume
 
 
 def writeLandmarkErrors(result: Result, points: list[dict[str, Any]], pairedMm: np.ndarray) -> None:

@@ -32,13 +32,15 @@ class Parameters:
         return self.node.GetNodeReference(role)
 
     def setNode(self, role: str, node: Node | None) -> None:
-        self._stamp()
         self.node.SetNodeReferenceID(role, node and node.GetID())
+        self.set(f"{role}WasChosen", node is not None)
+        self.node.Modified()
         self.node.Modified()
 
     def setScan(self, side: str, node: Node | None) -> None:
         """Masks and the like are folded away, and must not linger on from another scan."""
-        if self.getNode(side) not in (None, node):
+        hadScan = self.get(f"{side}WasChosen", False)  # a deleted scan leaves no reference
+        if hadScan and self.getNode(side) is not node:
             for role in CLASSES:
                 if role.startswith(side) or role == "initialTransform":
                     self.setNode(role, None)

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from deepregister.errors import InputError
 from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
 
 from .i18n import _
 from .inputs import Inputs
-from .messages import Chain, Scan
+from .messages import Bend, Chain, Scan
 from .nodes import Node
 from .nodes.markups import readPoints
 from .nodes.segments import readMask, readSegments
 from .nodes.space import between, chained, linearMatrix, toWorld
 from .nodes.transforms import readChain
-from .nodes.volumes import readVolume
+from .nodes.volumes import gridUnder, readVolume
 from .result import Result
 
 SAME_PLACE_MM = 0.05
@@ -28,35 +29,42 @@ class Routes:
     """What joins the engine's transforms to the nodes."""
 
     toMoving: Chain  # from the engine's moving side to the moving scan's own space
-    fromWorld: Chain  # to the engine's moving side, for the inverse
     toFixed: Chain  # from the world to the fixed scan's own space, for the inverse
 
 
 class Placement:
     """A result replaces the moving scan's parent transform, so it ends in the scan's own space.
 
-    The engine sees the moving side in the world if that parent is linear. If it deforms, the
-    engine sees the scan untransformed, and starts from the parent.
+    The worker gets the moving side in the world if that `parent` is linear. If it deforms, the
+    worker gets the scan untransformed, and the parent as a `bend`.
 
     Nodes that the user has put under the `previous` result of this pair are read where they were
-    before, since a new run supersedes that result, and a report describes it.
+    before, since a new run supersedes that result, and a report describes it. It supersedes
+    nothing that is otherwise `inUse`, as an input or as a transform above one.
     """
 
     def __init__(self, inputs: Inputs, previous: Result | None) -> None:
         self.inputs = inputs
         self._applied = previous and previous.transformNode
+        self.inUse: set[Node] = set()
+        for role, node in inputs.byRole().items():
+            isApplied = role.startswith("moving") and node.GetParentTransformNode() is self._applied
+            self.inUse |= {node} if isApplied else _withAncestors(node)
+        if self._applied in self.inUse:
+            self._applied = None
         self._stored = json.loads(previous.node.GetParameter("Placement")) if previous else {}
-        self._parent = inputs.moving.GetParentTransformNode()
+        self.parent = inputs.moving.GetParentTransformNode()
         self._drawnOnResult = []  # roles of nodes made on the scan as that result shows it
-        if previous and self._applied and self._parent is self._applied:
-            self._parent = previous.node.GetNodeReference("movingParent")
+        if previous and self._applied and self.parent is self._applied:
+            self.parent = previous.node.GetNodeReference("movingParent")
+            self.inUse |= _withAncestors(self.parent)
             self._drawnOnResult = [
                 role
                 for role, node in inputs.byRole().items()
                 if node is not getattr(previous.inputs, role) or role in self._stored["drawn"]
             ]
-        deforms = linearMatrix(between(self._parent, None)) is None
-        self._frame = self._parent if deforms else None
+        deforms = linearMatrix(between(self.parent, None)) is None
+        self._frame = self.parent if deforms else None
 
     def image(self, side: str) -> Image:
         return readVolume(getattr(self.inputs, side), self._toEngine(side))
@@ -74,27 +82,30 @@ class Placement:
     def mask(self, side: str) -> list[Image] | None:
         return self._read(f"{side}Mask", readMask)
 
+    def bend(self, moving: Grid) -> Bend | None:
+        if self._frame is None:
+            return None
+        grid = gridUnder(moving, between(self._frame, None))
+        return Bend(readChain(between(None, self._frame), grid), grid)
+
     def initial(self, region: Grid) -> Chain | None:
-        start = self.inputs.initialTransform or self._frame
+        start = self.inputs.initialTransform
         return start and self.forEngine(start, region)
 
     def forEngine(self, node: Node, region: Grid) -> Chain:
         """The transform that the moving scan would have under `node`, as the engine sees it."""
-        return readChain(chained(between(None, node), between(self._parent, self._frame)), region)
+        return readChain(chained(between(None, node), between(self.parent, self._frame)), region)
 
-    def routes(self, fixed: Grid, moving: Grid, inverse: bool) -> Routes:
-        toMoving = readChain(between(self._frame, self._parent), fixed)
-        if not inverse:
-            return Routes(toMoving, [], [])
-        toFixed = between(None, self.inputs.fixed.GetParentTransformNode())
+    def routes(self, fixed: Grid, inverse: bool) -> Routes:
+        toFixed = between(None, self.inputs.fixed.GetParentTransformNode() if inverse else None)
         return Routes(
-            toMoving, readChain(between(None, self._frame), moving), readChain(toFixed, fixed)
+            readChain(between(self._frame, self.parent), fixed), readChain(toFixed, fixed)
         )
 
     def notes(self) -> list[str]:
         """Warn of a likely slip: a scan under a transform, and its landmarks or labels not."""
         message = _('"{name}" is not under the same transform as "{scan}"; it was used as shown.')
-        parents = {"fixed": self.inputs.fixed.GetParentTransformNode(), "moving": self._parent}
+        parents = {"fixed": self.inputs.fixed.GetParentTransformNode(), "moving": self.parent}
         return [
             message.format(name=node.GetName(), scan=getattr(self.inputs, side).GetName())
             for side, parent in parents.items()
@@ -105,13 +116,15 @@ class Placement:
         ]
 
     def store(self, result: Result, fixed: Grid, moving: Grid) -> None:
-        result.node.SetNodeReferenceID("movingParent", self._parent and self._parent.GetID())
+        result.node.SetNodeReferenceID("movingParent", self.parent and self.parent.GetID())
         state = {"drawn": self._drawnOnResult, "corners": _corners(fixed, moving).tolist()}
         result.node.SetParameter("Placement", json.dumps(state))
 
-    def isAsStored(self, fixed: Grid, moving: Grid) -> bool:
-        """False once a scan has been moved or hardened, so that the result no longer fits it."""
-        return np.allclose(_corners(fixed, moving), self._stored["corners"], 0, SAME_PLACE_MM)
+    def checkUnmoved(self) -> None:
+        """Raise `InputError` if the previous result no longer fits the scans."""
+        corners = _corners(self.image("fixed").grid, self.image("moving").grid)
+        if not np.allclose(corners, self._stored["corners"], 0, SAME_PLACE_MM):
+            raise InputError(_("A scan has been moved or hardened since this result; run again."))
 
     def _read(self, role: str, reader: Any) -> Any:
         node = getattr(self.inputs, role)
@@ -128,8 +141,12 @@ class Placement:
             return toWorld(node)
         parent = node.GetParentTransformNode()
         if self._followsResult(role):
-            return chained(between(parent, self._applied), between(self._parent, self._frame))
+            return chained(between(parent, self._applied), between(self.parent, self._frame))
         return between(parent, self._frame)
+
+
+def _withAncestors(node: Node | None) -> set[Node]:
+    return set() if node is None else {node} | _withAncestors(node.GetParentTransformNode())
 
 
 def _corners(*grids: Grid) -> np.ndarray:

@@ -15,6 +15,7 @@ from .inputs import CLASSES, Inputs
 from .jobs import Job, Worker, sharedWorker
 from .messages import Registered
 from .nodes import Node, Scene, nodesOf
+from .nodes.edits import isEdited, markUnedited
 from .placement import Placement, Routes
 from .record import addRecordNode
 from .result import Result
@@ -59,7 +60,7 @@ class RegistrationLogic:
             model = Path(model).absolute()  # the worker does not follow the working directory
         settings = with_values(settings, options | {"model": model and str(model)})
         inputs = Inputs(fixed, moving, **nodes)
-        self.check(inputs)
+        inputs.check()
         requireReady()
         placement = Placement(inputs, self.resultOf(fixed, moving))
         fixedScan, movingScan = placement.scan("fixed"), placement.scan("moving")
@@ -67,6 +68,7 @@ class RegistrationLogic:
         arguments = {
             "fixed": fixedScan,
             "moving": movingScan,
+            "bend": placement.bend(movingScan.image.grid),
             "settings": settings,
             "fixedMask": placement.mask("fixed"),
             "movingMask": placement.mask("moving"),
@@ -74,27 +76,18 @@ class RegistrationLogic:
             "keepStages": keepStages,
             "inverse": inverse,
         }
-        routes = placement.routes(grid, movingScan.image.grid, inverse)
+        routes = placement.routes(grid, inverse)
         notes = placement.notes()
 
         def finish(reply: Registered) -> Result:
             reply.summary["notes"] += notes
             result = self.resultOf(fixed, moving) or Result(addRecordNode(self.scene, self.kind))
             placement.store(result, grid, movingScan.image.grid)
+            self._spare(result, placement.inUse)
             self._write(result, inputs, reply, routes)
             return result
 
         return Job(self.worker, "register", arguments, finish, inputs.byRole().values())
-
-    def check(self, inputs: Inputs) -> None:
-        """Raise `InputError` if the nodes cannot be registered."""
-        inputs.check()
-        previous = self.resultOf(inputs.fixed, inputs.moving)
-        output = previous and previous.transformNode
-        parent = inputs.fixed.GetParentTransformNode()
-        if output and parent and (parent is output or parent.IsTransformNodeMyParent(output)):
-            message = _('The fixed scan is under "{name}", which this run would replace.')
-            raise InputError(message.format(name=output.GetName()))
 
     def resultOf(self, fixed: Node, moving: Node) -> Result | None:
         """The latest result for this pair, also in a scene that was saved and opened again."""
@@ -104,7 +97,11 @@ class RegistrationLogic:
         """Begin to make the volume node of the Jacobian determinant."""
         placement, needs = self._reopen(result)
         grid = placement.image("fixed").grid
-        arguments = {"transform": placement.forEngine(result.transformNode, grid), "grid": grid}
+        arguments = {
+            "transform": placement.forEngine(result.transformNode, grid),
+            "bend": placement.bend(placement.image("moving").grid),
+            "grid": grid,
+        }
         return Job(
             self.worker,
             "jacobian",
@@ -120,10 +117,11 @@ class RegistrationLogic:
     def startReport(self, result: Result, path: str | os.PathLike[str]) -> Job[str]:
         placement, needs = self._reopen(result)
         placement.inputs.check()
-        fixed = placement.scan("fixed")
+        fixed, moving = placement.scan("fixed"), placement.scan("moving")
         arguments = {
             "fixed": fixed,
-            "moving": placement.scan("moving"),
+            "moving": moving,
+            "bend": placement.bend(moving.image.grid),
             "transform": placement.forEngine(result.transformNode, fixed.image.grid),
             "summary": result.summary,
             "path": str(Path(path).expanduser().absolute()),
@@ -136,16 +134,28 @@ class RegistrationLogic:
         if not (inputs.fixed and inputs.moving and transform):
             raise InputError(_("A scan or the transform was deleted; register again."))
         placement = Placement(inputs, result)
-        if not placement.isAsStored(placement.image("fixed").grid, placement.image("moving").grid):
-            raise InputError(_("A scan has been moved or hardened since; register again."))
+        placement.checkUnmoved()
         return placement, [inputs.fixed, inputs.moving, transform]
 
     def _names(self) -> tuple[str, str]:
         """Patterns for the names of the transform and of the warped nodes."""
         return _("{moving} to {fixed}"), _("{name} registered")
 
+    def _spare(self, result: Result, inUse: set[Node]) -> None:
+        """Leave alone what the user has built on or corrected.
+
+        Another result's initial transform is updated all the same: that is how FCMInit hands over.
+        """
+        others = [other.inputs for other in Result.all(self.scene) if other.node is not result.node]
+        builtOn = {
+            node
+            for inputs in others
+            for role, node in inputs.byRole().items()
+            if role != "initialTransform"
+        }
+        result.release(lambda node: node in inUse or node in builtOn or isEdited(node))
+
     def _write(self, result: Result, inputs: Inputs, reply: Registered, routes: Routes) -> None:
-        result.release(lambda node: node in inputs.byRole().values())
         result.store(inputs, reply.summary)
         transformName, warpedName = self._names()
         name = transformName.format(moving=inputs.moving.GetName(), fixed=inputs.fixed.GetName())
@@ -162,6 +172,8 @@ class RegistrationLogic:
                 if layers.GetBackgroundVolumeID() == outdated.GetID():
                     layers.SetBackgroundVolumeID(inputs.fixed.GetID())
         result.removeUnwritten()
+        for node in result.outputs().values():
+            markUnedited(node)
 
     def _writeMore(self, result: Result) -> None:
         """For a subclass's own outputs."""

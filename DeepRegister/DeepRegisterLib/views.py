@@ -10,9 +10,9 @@ from deepregister.geometry.image import Image
 
 from .i18n import _
 from .nodes import Node, nodesOf
-from .nodes.space import between, flipped, mapPoints
+from .nodes.space import between, chained, flipped, mapPoints
 from .nodes.volumes import displayOf, readVolume, resliced, setWindow, windowOf, writeVolume
-from .outputs import fadeErrorLines
+from .outputs import fadeErrorLines, writeLikeMoving
 from .placement import Placement
 from .result import Result
 
@@ -43,14 +43,16 @@ class ResultViews:
             )
         result, inputs = self.result, self.result.inputs
         before = before and view in COMPARISONS
-        fixed, moving = inputs.fixed, inputs.moving if before else result.warpedVolumeNode
-        if not (fixed and moving and inputs.moving and result.transformNode):
+        fixed, moving = inputs.fixed, result.warpedVolumeNode
+        if not (fixed and (before or moving) and inputs.moving and result.transformNode):
             raise InputError(_("A part of this result was deleted; register again."))
         if view == "jacobian" and not result.jacobianNode:
             raise InputError("call RegistrationLogic.startJacobian(result).wait() first")
+        if before:
+            moving = self._movingAsItWas()
         self._showCompanions(before)
         if view in ("overlay", "checkerboard"):
-            self._setLayers(self._comparison(view, before))
+            self._setLayers(self._comparison(view, fixed, moving))
         elif view in ("blend", "flicker"):
             self._setLayers(fixed, moving, 0.5 if view == "blend" else 1)
         elif view == "jacobian":
@@ -102,28 +104,38 @@ class ResultViews:
             for result in Result.all(self._scene)
             for role in ("transform", *FIXED_ROLES, *BEFORE_ROLES, *AFTER_ROLES)
         }
-        visible |= {inputs.movingLandmarks: before, inputs.movingLabels: before}
+        for node in filter(None, (inputs.movingLandmarks, inputs.movingLabels)):
+            isApplied = node.GetParentTransformNode() is self.result.transformNode
+            visible[node] = before and not isApplied
         visible |= {inputs.fixedLandmarks: True, inputs.fixedLabels: True}
         for node, isVisible in visible.items():
             if node and node.GetDisplayNode() and not node.IsA("vtkMRMLVolumeNode"):
                 node.GetDisplayNode().SetVisibility(isVisible)
         fadeErrorLines(self.result)
 
-    def _comparison(self, view: str, before: bool) -> Node:
+    def _movingAsItWas(self) -> Node:
+        """The moving scan, or a copy in its old place if the user has put it under the result."""
+        moving = self.result.inputs.moving
+        placement = Placement(self.result.inputs, self.result)
+        placement.checkUnmoved()
+        parent = placement.parent
+        if parent is moving.GetParentTransformNode():
+            return moving
+        name = _("{name} before").format(name=moving.GetName())
+        copy = writeLikeMoving(self.result, "before", name, readVolume(moving, chained()))
+        copy.SetAndObserveTransformNodeID(parent and parent.GetID())
+        return copy
+
+    def _comparison(self, view: str, fixedNode: Node, movingNode: Node) -> Node:
         """Both scans in one colour volume, each with the window that the user has set."""
-        result, inputs = self.result, self.result.inputs
-        fixed = _asShown(readVolume(inputs.fixed), inputs.fixed)
-        if before:
-            moving = _asShown(Placement(inputs, result).image("moving"), inputs.moving)
-        else:
-            moving = _asShown(readVolume(result.warpedVolumeNode), result.warpedVolumeNode)
+        fixed, moving = _asShown(fixedNode), _asShown(movingNode)
         if not moving.grid.matches(fixed.grid):
             moving = resliced(moving, fixed.grid)
         if view == "overlay":
             channels = [moving.voxels, fixed.voxels, moving.voxels]
         else:
             channels = [np.where(_squares(fixed.grid), moving.voxels, fixed.voxels)] * 3
-        node = result.output("comparison", "vtkMRMLVectorVolumeNode", _("Fixed and moving"))
+        node = self.result.output("comparison", "vtkMRMLVectorVolumeNode", _("Fixed and moving"))
         writeVolume(node, Image(np.stack(channels, axis=-1), fixed.grid))
         node.SetVoxelVectorType(node.VoxelVectorTypeColorRGB)
         setWindow(node, 0, 255)
@@ -156,8 +168,8 @@ class ResultViews:
             display.SetVisibility(True)
 
 
-def _asShown(image: Image, node: Node) -> Image:
-    low, high = windowOf(node)
+def _asShown(node: Node) -> Image:
+    image, (low, high) = readVolume(node), windowOf(node)
     values = np.subtract(image.voxels, low, dtype=np.float32)
     values *= 255 / max(high - low, 1e-30)
     np.fmin(np.fmax(values, 0, out=values), 255, out=values)  # unlike clip, this clears NaN

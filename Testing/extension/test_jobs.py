@@ -35,7 +35,8 @@ def logic(scene, tmp_path, temporary, monkeypatch):
     launcher = tmp_path / "PythonSlicer"
     launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     launcher.chmod(0o755)
-    monkeypatch.setattr(sys, "executable", str(launcher))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(sys, "executable", "")  # as when the panel is the start-up module
     logic = RegistrationLogic(scene, Worker())
     yield logic
     logic.worker.stop()
@@ -65,6 +66,7 @@ def test_worker_survives_a_death_stays_warm_and_cancels_cleanly(logic, demo, sce
     job = logic.start(demo.fixed, demo.moving)
     wait_until(lambda: job.poll() or job.stage != "starting")
     assert logic.worker.pid == warm_pid != pid
+    assert not list(temporary.glob("*/request"))
     job.cancel()
     assert not is_running(warm_pid) and not list(temporary.iterdir())
     assert scene.GetNumberOfNodes() == count

@@ -65,6 +65,10 @@ def test_first_screen_and_tooltips(app, scene):
             if isinstance(widget, controls) and widget.objectName()[:3] not in ("", "qt_")
         ]
         assert [widget.objectName() for widget in own if not widget.toolTip()] == []
+        combos = [widget for widget in own if isinstance(widget, QtWidgets.QComboBox)]
+        titles = [combo.itemText(index) for combo in combos for index in range(combo.count())]
+        assert [title for title in titles if title.islower()] == []
+        assert slicer.util.getModuleWidget(name).logic.scene is scene
         visible = {widget.objectName() for widget in own if widget.isVisible()}
         visible = {name for name in visible if not name.endswith("Section")}
         assert visible == {"fixedSelector", "movingSelector", *expected.split()}
@@ -151,6 +155,7 @@ def test_save_report_adds_the_ending_and_asks_before_replacing(registered, tmp_p
     user.answers = [tmp_path / "case", False]
     run(registered, registered.reportButton)
     assert report.read_text() == "mine"
+    assert Path(user.offered_path) == Path(slicer.app.defaultScenePath, "report.html")
     user.answers = [tmp_path / "case", True]
     run(registered, registered.reportButton)
     assert "Exhale" in report.read_text("utf-8") and Path(user.shown[-1]) == report
@@ -195,6 +200,9 @@ def test_no_node_is_used_that_the_user_did_not_choose(ui, demo, scene):
     ui.movingSelector.setCurrentNode(demo.fixed)
     assert ui.movingLandmarksSelector.currentNode() is None
     assert ui.fixedLandmarksSelector.currentNode() is demo.fixedLandmarks
+    scene.RemoveNode(demo.fixed)
+    ui.fixedSelector.setCurrentNode(demo.moving)
+    assert ui.fixedLandmarksSelector.currentNode() is None
 
 
 def test_presets_are_those_of_the_command_line(ui, tmp_path):
@@ -238,6 +246,16 @@ def test_fcminit_aligns_from_any_pose_and_hands_over(demo, app, logic):
     run(ui, ui.registerButton)
     put_under(logic.resultOf(demo.fixed, demo.moving).transformNode, demo.movingLandmarks)
     assert distances(demo.fixedLandmarks, demo.movingLandmarks).mean() < 3
+
+
+def test_fcminit_does_not_hand_over_a_transform_that_was_hardened(demo, app):
+    ui = open_panel("FCMInit")
+    choose(ui, demo, "fixed", "moving")
+    run(ui, ui.alignButton)
+    put_under(getNode("Exhale to Inhale (FCMInit)"), demo.moving)
+    demo.moving.HardenTransform()
+    click(ui.handOverButton)
+    assert "hardened" in ui.errorLabel.text and app.selected is app.module("FCMInit").widget
 
 
 def test_train_stop_resume_and_use(ui, app, demo, tmp_path):
@@ -285,3 +303,17 @@ def test_sample_data_opens_the_demo_and_cancel_ends_its_run(scene, app):
     assert ui.errorLabel.text == "Cancelled." and ui.registerButton.enabled
     assert not app.selected.self().panel.logic.worker.isRunning
     assert app.selected.self().panel.result is None
+    ui.movingSelector.setCurrentNode(None)
+    assert not ui.errorLabel.visible
+
+
+@pytest.mark.parametrize("cause", ["was deleted", "scene was closed"])
+def test_panel_says_why_a_run_was_stopped(ui, demo, scene, cause):
+    choose(ui, demo, "fixed", "moving")
+    click(ui.registerButton)
+    if cause == "was deleted":
+        scene.RemoveNode(demo.moving)
+    else:
+        scene.Clear(0)
+    wait_until(lambda: not ui.progressRow.visible)
+    assert cause in ui.errorLabel.text

@@ -6,7 +6,7 @@ import vtk
 from slicer.util import arrayFromVolume, getNode
 
 from deepregister import InputError
-from DeepRegisterLib import AlignmentLogic
+from DeepRegisterLib import AlignmentLogic, ResultViews
 from DeepRegisterLib.nodes.segments import readMask
 from host.nodes import (
     as_seen_on,
@@ -51,6 +51,17 @@ def assert_reproduces_warped(demo, result):
 
 def mean_error_mm(result):
     return result.summary["landmarks"]["after"]["mean_mm"]
+
+
+def dice_of(name, first, second, reference):
+    a, b = (
+        slicer.util.arrayFromSegmentBinaryLabelmap(
+            node, node.GetSegmentation().GetSegmentIdBySegmentName(name), reference
+        )
+        > 0
+        for node in (first, second)
+    )
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
 
 
 def label_map(scene, segmentation, reference):
@@ -126,6 +137,9 @@ def test_nodes_are_registered_where_they_are_seen(logic, demo, fixed_parent, mov
     result = logic.register(**demo.byRole(), inverse=True)
     assert result.summary["notes"] == []
     assert result.summary["labels"]["after"]["dice"] > 0.85
+    assert column(result.landmarkTableNode, "Distance before (mm)") == pytest.approx(
+        distances(demo.fixedLandmarks, demo.movingLandmarks), abs=0.2
+    )
 
     shown_parent = demo.fixed.GetTransformNodeID()
     put_under(result.inverseNode, demo.fixedLandmarks)
@@ -134,6 +148,47 @@ def test_nodes_are_registered_where_they_are_seen(logic, demo, fixed_parent, mov
     put_under(result.transformNode, demo.movingLandmarks)
     assert distances(demo.fixedLandmarks, demo.movingLandmarks).mean() < HALF_VOXEL_MM
     assert_reproduces_warped(demo, result)
+
+
+def test_a_bent_scan_is_searched_measured_and_reported_as_it_is_seen(logic, demo, tmp_path):
+    bent = put_under(bend(), *side_of(demo, "moving"))
+    put_under(pose(150, (40, 0, -20), (0, 1, 0.2)), bent)
+    seen_mm = distances(demo.fixedLandmarks, demo.movingLandmarks).mean()
+    result = logic.register(**demo.byRole())
+    landmarks = result.summary["landmarks"]
+    assert result.succeeded and landmarks["after"]["mean_mm"] < HALF_VOXEL_MM
+    assert landmarks["before"]["mean_mm"] == pytest.approx(seen_mm, abs=0.1)
+    assert result.summary["labels"]["before"]["dice"] < 0.3
+    for label in result.summary["labels"]["labels"]:
+        expected = dice_of(label["name"], demo.fixedLabels, result.warpedLabelsNode, demo.fixed)
+        assert label["after"]["dice"] == pytest.approx(expected)
+    logic.saveReport(result, tmp_path / "report.html")
+    assert f"{landmarks['before']['mean_mm']:.2f}" in (tmp_path / "report.html").read_text("utf-8")
+    assert arrayFromVolume(logic.startJacobian(result).wait()).min() == pytest.approx(
+        result.summary["jacobian"]["min"], abs=0.02
+    )
+
+
+@pytest.mark.parametrize("parent", [pose(10, (15, 0, 0)), bend()], ids=["linear", "bent"])
+def test_before_shows_the_scan_as_it_was_after_the_result_is_applied(logic, demo, scene, parent):
+    def foreground():
+        layers = scene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+        return as_seen_on(scene.GetNodeByID(layers.GetForegroundVolumeID()), demo.fixed)
+
+    put_under(parent, demo.moving, demo.movingLandmarks)
+    as_it_was = as_seen_on(demo.moving, demo.fixed)
+    result = logic.register(
+        demo.fixed, demo.moving, movingLandmarks=demo.movingLandmarks, until="rigid"
+    )
+    put_under(result.transformNode, demo.moving, demo.movingLandmarks)
+    ResultViews(result).show("blend", before=True)
+    assert np.allclose(foreground(), as_it_was, atol=0.1, equal_nan=True)
+    assert not demo.movingLandmarks.GetDisplayVisibility()
+
+    ResultViews(result).show("overlay", before=True)
+    magenta = arrayFromVolume(result.get("comparison"))[..., 0]
+    expected = np.clip((as_it_was + 1000) / 1400, 0, 1) * 255
+    assert np.nanmean(np.abs(magenta - expected)) < 5
 
 
 def test_second_run_updates_the_outputs_and_removes_stale_ones(logic, demo, scene):
@@ -168,6 +223,8 @@ def test_applying_a_result_changes_neither_the_next_run_nor_the_report(logic, de
     demo.moving.HardenTransform()
     with pytest.raises(InputError, match="hardened"):
         logic.saveReport(result, tmp_path / "third.html")
+    with pytest.raises(InputError, match="hardened"):
+        ResultViews(result).show(before=True)
 
 
 def test_points_placed_on_the_registered_scan_are_used_where_they_are_seen(logic, demo):
@@ -205,8 +262,52 @@ def test_an_output_that_is_an_input_is_left_alone(logic, demo):
     assert np.array_equal(world_points(points), positions)
 
 
-def test_initial_transform_stands_in_for_the_parent(logic, demo):
-    put_under(pose(40, (0, 30, 0)), demo.moving)
+def test_a_run_never_moves_its_own_inputs(logic, demo, tmp_path):
+    options = {"until": "affine", "keepStages": True, "inverse": True}
+    first = logic.register(**demo.byRole(), **options)
+    put_under(first.inverseNode, *side_of(demo, "fixed"))
+    put_under(first.stageNodes["rigid"], *side_of(demo, "moving"))
+    points = [world_points(node) for node in (demo.fixedLandmarks, demo.movingLandmarks)]
+    second = logic.register(**demo.byRole(), **options)
+    assert np.array_equal(world_points(demo.fixedLandmarks), points[0])
+    assert np.array_equal(world_points(demo.movingLandmarks), points[1])
+
+    start = put_under(second.transformNode, *side_of(demo, "moving"))
+    seen_mm = distances(demo.fixedLandmarks, demo.movingLandmarks).mean()
+    third = logic.register(**demo.byRole(), until="affine", initialTransform=start)
+    assert third.summary["landmarks"]["before"]["mean_mm"] == pytest.approx(seen_mm)
+    logic.saveReport(third, tmp_path / "report.html")
+
+
+def test_an_output_that_another_result_is_built_on_is_left_alone(logic, demo):
+    warped = logic.register(demo.fixed, demo.moving, until="rigid").warpedVolumeNode
+    voxels = arrayFromVolume(warped).copy()
+    logic.register(demo.fixed, warped, until="rigid")
+    assert logic.register(demo.fixed, demo.moving, until="affine").warpedVolumeNode is not warped
+    assert np.array_equal(arrayFromVolume(warped), voxels)
+
+
+def test_outputs_corrected_by_hand_outlive_the_next_run(logic, demo, scene, tmp_path):
+    result = logic.register(**demo.byRole(), until="rigid")
+    labels, points = result.warpedLabelsNode, result.warpedLandmarksNode
+    heart = labels.GetSegmentation().GetSegmentIdBySegmentName("heart")
+    voxels = slicer.util.arrayFromSegmentBinaryLabelmap(labels, heart, demo.fixed)
+    voxels[0, 0, 0] = 1
+    slicer.util.updateSegmentBinaryLabelmapFromArray(voxels, labels, heart, demo.fixed)
+    points.SetNthControlPointPosition(3, 1, 2, 3)
+    names = labels.GetName(), points.GetName()
+
+    save_and_reopen(scene, tmp_path)
+    logic.register(getNode("Inhale"), getNode("Exhale"), until="rigid")
+    labels, points = map(getNode, names)
+    kept = slicer.util.arrayFromSegmentBinaryLabelmap(labels, heart, getNode("Inhale"))
+    assert np.array_equal(kept > 0, voxels > 0)
+    assert world_points(points)[3] == pytest.approx([1, 2, 3])
+
+
+@pytest.mark.parametrize("parent", [pose(40, (0, 30, 0)), bend()], ids=["linear", "bent"])
+def test_initial_transform_stands_in_for_the_parent(logic, demo, parent):
+    put_under(parent, demo.moving)
     initial = put_under(pose(5, (3, 2, 1)))
     result = logic.register(demo.fixed, demo.moving, until="fcm", initialTransform=initial)
     found, given = map(slicer.util.arrayFromTransformMatrix, (result.transformNode, initial))
@@ -234,14 +335,8 @@ def test_overlapping_segments_keep_names_colours_and_both_layers(logic, demo):
         0.3,
     )
     for name, dice in scores.items():
-        a, b = (
-            slicer.util.arrayFromSegmentBinaryLabelmap(
-                node, node.GetSegmentation().GetSegmentIdBySegmentName(name), demo.fixed
-            )
-            > 0
-            for node in (demo.fixedLabels, result.warpedLabelsNode)
-        )
-        assert 2 * (a & b).sum() / (a.sum() + b.sum()) == pytest.approx(dice) and dice > 0.85
+        expected = dice_of(name, demo.fixedLabels, result.warpedLabelsNode, demo.fixed)
+        assert dice == pytest.approx(expected) and dice > 0.85
 
 
 def test_label_maps_serve_as_masks_and_as_labels(logic, demo, scene):
@@ -301,6 +396,14 @@ def test_unplaced_landmarks_are_left_out_and_keep_their_rows(logic, demo):
         1, 0
     ) == demo.fixedLandmarks.GetNthControlPointLabel(2)
     assert result.warpedLandmarksNode.GetNumberOfUndefinedControlPoints() == 1
+
+
+def test_empty_point_lists(logic, demo, scene):
+    first, second = (scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode") for _ in range(2))
+    with pytest.raises(InputError, match="no landmark is placed"):
+        logic.register(demo.fixed, demo.moving, fixedLandmarks=first, movingLandmarks=second)
+    result = logic.register(demo.fixed, demo.moving, movingLandmarks=second)
+    assert result.warpedLandmarksNode.GetNumberOfControlPoints() == 0
 
 
 def test_single_slices_stored_as_colour(logic, demo, scene, tmp_path):

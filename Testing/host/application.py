@@ -23,7 +23,7 @@ class User:
     """What the user will answer, and what they have been shown. No answer is a test's failure."""
 
     def __init__(self):
-        self.answers, self.shown = [], []
+        self.answers, self.shown, self.offered_path = [], [], None
 
     def ask(self, text):
         self.shown.append(text)
@@ -38,6 +38,7 @@ class FileDialog:
 
     @staticmethod
     def getOpenFileName(parent, caption, folder, name_filter, selected_filter=None, options=None):
+        user.offered_path = folder
         return str(user.ask(caption))  # not PySide's tuple
 
     getSaveFileName = getOpenFileName
@@ -111,6 +112,7 @@ class Application:
     """`slicer.app`, which is also its own managers, main window and module selector."""
 
     applicationName, objectName = "Slicer", "qSlicerMainWindow"
+    defaultScenePath = str(Path.home() / "Documents")
 
     def __init__(self):
         self.modules, self.selected, self.restarts, self._on_startup = {}, None, 0, []

@@ -65,14 +65,19 @@ def placed(image: Image, transform: Any, nearest: bool) -> Image:
     matrix = linearMatrix(transform)
     if matrix is not None:
         return Image(image.voxels, Grid(grid.shape, FLIP @ matrix @ FLIP @ grid.voxel_to_world))
+    target = gridUnder(grid, transform)
+    if nearest:  # a cropped segment touches its box, which bulges between the samples
+        target = target.padded(2)
+    return resliced(image, target, transform.GetInverse(), nearest)
+
+
+def gridUnder(grid: Grid, transform: Any) -> Grid:
+    """The box of the grid's lattice that holds the grid once a VTK transform has moved it."""
     ticks = [np.linspace(0, size - 1, OUTLINE_SAMPLES) for size in grid.shape]
     lattice = grid.to_world(np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, 3))
     indices = grid.to_voxel(mapPoints(transform, lattice))
     first, last = np.round(indices.min(axis=0)), np.round(indices.max(axis=0))
-    target = grid.region(first, last - first + 1)
-    if nearest:  # a cropped segment touches its box, which bulges between the samples
-        target = target.padded(2)
-    return resliced(image, target, transform.GetInverse(), nearest)
+    return grid.region(first, last - first + 1)
 
 
 def resliced(image: Image, grid: Grid, gridToImage: Any = None, nearest: bool = False) -> Image:

@@ -8,6 +8,7 @@ from ..alignment import REFINEMENTS, AlignmentLogic
 from ..i18n import _
 from ..jobs import Job
 from ..parameters import Parameters
+from ..placement import Placement
 from ..result import Result
 from ..views import ResultViews
 from .main import MODULE_NAME
@@ -55,7 +56,7 @@ class PoseSection(Section):
         attempt = panel.status.watcher.attempt
         buttons = {True: self.ui.beforeButton, False: self.ui.afterButton}
         self.bindButtons(buttons, "before", False, lambda: attempt(self._show))
-        self.ui.handOverButton.connect("clicked()", self._handOver)
+        self.ui.handOverButton.connect("clicked()", lambda: attempt(self._handOver))
 
     def present(self, result: Result) -> None:
         self.parameters.set("before", False)
@@ -70,9 +71,7 @@ class PoseSection(Section):
         self.ui.poseControls.enabled = not self.panel.status.isBusy
         motion = AlignmentLogic.motionOf(result) if result else None
         if motion is None:
-            self.ui.rotationLabel.text = self.ui.shiftLabel.text = _(
-                "Not searched: the moving scan is deformed."
-            )
+            self.ui.rotationLabel.text = self.ui.shiftLabel.text = _("Not searched.")
             return
         angles = _("{3:.1f}° in all; {0:z.1f}° about R, {1:z.1f}° about A, {2:z.1f}° about S")
         self.ui.rotationLabel.text = angles.format(*motion.anglesDeg, motion.totalDeg)
@@ -85,6 +84,7 @@ class PoseSection(Section):
 
     def _handOver(self) -> None:
         if result := self.panel.result:
+            Placement(result.inputs, result).checkUnmoved()  # or the start would count twice
             parameters = Parameters(self.panel.scene, MODULE_NAME)
             parameters.setScan("fixed", result.inputs.fixed)
             parameters.setScan("moving", result.inputs.moving)

@@ -26,10 +26,10 @@ class RegistrationPanel(Panel):
         self.stack(
             PairSection(self),
             self.status,
+            self.results,
             InputsSection(self),
             ModelSection(self),
             AdvancedSection(self),
-            self.results,
             self.train,
         )
 

@@ -57,7 +57,7 @@ def whyNotRegister(section: Section) -> str:
     if section.panel.status.isBusy:
         return _("Wait for the job to end, or cancel it.")
     try:
-        section.panel.logic.check(section.parameters.inputs())
+        section.parameters.inputs().check()
         section.parameters.settings()
     except InputError as error:
         return sentence(str(error))

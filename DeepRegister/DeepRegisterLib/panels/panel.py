@@ -92,7 +92,6 @@ class Panel:
             for name in ("PointAddedEvent", "PointRemovedEvent", "ImageDataModifiedEvent"):
                 if hasattr(node, name):
                     wanted.add((node, getattr(node, name)))
-            wanted.add((node, node.TransformModifiedEvent))
         if wanted != {observation[:2] for observation in self._nodeObservers.Observations}:
             self._nodeObservers.removeObservers()
             for node, event in wanted:

@@ -22,8 +22,8 @@ def viewHints() -> dict[str, str]:
     return {
         "blend": _("The two scans, each at half strength."),
         "overlay": _(
-            "Green is the fixed scan, magenta the moving, and grey is both. Different modalities "
-            "stay coloured even when aligned: use the checkerboard."
+            "Green is the fixed scan, magenta the moving, and grey is both. Green also remains "
+            "where the moving scan ends. For different modalities, use the checkerboard."
         ),
         "checkerboard": _("Edges should run on unbroken from square to square."),
         "flicker": _("The scans take turns. What jumps is not aligned."),
@@ -133,7 +133,8 @@ class ResultsSection(Section):
         if errors is None:
             return
         text = _(
-            "Mean error {before:.1f} mm before, {after:.1f} mm after (largest {largest:.1f} mm)."
+            "Mean landmark error: {before:.1f} mm before, {after:.1f} mm after "
+            "(largest {largest:.1f} mm)."
         )
         before, after = errors["before"], errors["after"]
         text = text.format(

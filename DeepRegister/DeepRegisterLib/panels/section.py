@@ -34,7 +34,9 @@ def choiceTitles() -> dict[str, str]:
         "mse": _("Mean squared difference"),
         "ncc": _("Correlation"),
         "local_ncc": _("Local correlation"),
+        "combined": _("Local correlation and intensity"),
         "mind": _("Structure (MIND)"),
+        "pyramid": _("Pyramid network"),
         "published": _("Published CNN"),
     }
 
@@ -128,7 +130,8 @@ class Section:
 
     def askSavePath(self, title: str, name: str, nameFilter: str) -> Path | None:
         """Not every system's dialog adds the ending, or then asks before replacing that file."""
-        chosen = qt.QFileDialog.getSaveFileName(self.widget, title, name, nameFilter)
+        offered = Path(slicer.app.defaultScenePath, name)  # the working directory is Slicer's own
+        chosen = qt.QFileDialog.getSaveFileName(self.widget, title, str(offered), nameFilter)
         if not chosen:
             return None
         ending = Path(name).suffix

@@ -7,6 +7,7 @@ import qt
 from .. import dependencies
 from ..i18n import _
 from ..jobs import Job
+from ..nodes import Node
 from ..result import Result
 from .section import Section, setText
 from .watcher import Watcher
@@ -43,6 +44,7 @@ class StatusSection(Section):
         self.ui.cancelButton.connect("clicked()", self.watcher.cancel)
         self.ui.errorLabel.styleSheet = BAD
         self._worker, self._isInstalled = panel.logic.worker, True
+        self._pair: list[Node] = []
         self._warmUpTimer = qt.QTimer()
         self._warmUpTimer.setInterval(WARM_UP_POLL_MILLISECONDS)
         self._warmUpTimer.connect("timeout()", self._pollWarmUp)
@@ -60,6 +62,9 @@ class StatusSection(Section):
 
     def refresh(self) -> None:
         job, result = self.watcher.job, self.panel.result
+        pair = [self.parameters.getNode(side) for side in ("fixed", "moving")]
+        if pair != self._pair:  # the last pair's error would hide this pair's verdict
+            self._pair, self.watcher.error = pair, ""
         self.ui.progressRow.visible = job is not None
         if job:
             self._showProgress(job)

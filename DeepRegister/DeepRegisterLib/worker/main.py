@@ -44,6 +44,7 @@ def _runJob(channel: Channel, tasks: ModuleType) -> None:
     try:
         with (channel.folder / REQUEST).open("rb") as file:
             task, arguments = pickle.load(file)
+        (channel.folder / REQUEST).unlink()  # now, so that not even a power cut leaves the scans
         reply = getattr(tasks, task)(channel, **arguments)
         with (channel.folder / REPLY).open("wb") as file:
             pickle.dump(reply, file, protocol=5)

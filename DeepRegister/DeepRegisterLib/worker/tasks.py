@@ -1,23 +1,26 @@
 """What the worker can be asked to do. Each task takes the channel first."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from deepregister import api
+from deepregister.evaluation.evidence import Evaluation
 from deepregister.evaluation.jacobian import jacobian_map
+from deepregister.evaluation.labels import label_scores
 from deepregister.evaluation.truth import LabelPairs, LandmarkPairs, pair_labels, pair_landmarks
 from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
 from deepregister.geometry.transform import FIELD_MARGIN_VOXELS, Transform
 from deepregister.result import RegistrationResult
 from deepregister.settings import RegistrationSettings
-from deepregister.warping import warp_image
 
-from ..messages import Chain, Registered, Scan
+from ..messages import Bend, Chain, Registered, Scan
 from .channel import Channel
 from .convert import toChain, toLabelMap, toLandmarks, toMask, toTransform
+from .moving import Moving, carried
 
 REGISTRATION_SHARE = 0.9  # of the progress bar
 RUN_FACTS = (
@@ -30,6 +33,7 @@ def register(
     channel: Channel,
     fixed: Scan,
     moving: Scan,
+    bend: Bend | None,
     settings: RegistrationSettings,
     fixedMask: list[Image] | None,
     movingMask: list[Image] | None,
@@ -37,28 +41,34 @@ def register(
     keepStages: bool,
     inverse: bool,
 ) -> Registered:
-    landmarks, labels = _pairs(fixed, moving)  # first, so that a mistake in them costs no wait
-    result = api.register(
-        fixed.image,
-        moving.image,
-        settings,
+    scan = Moving(moving, bend)
+    landmarks, labels = _pairs(fixed, scan.shown)  # first, so that a mistake costs no wait
+    run = partial(
+        api.register,
+        settings=settings,
         fixed_mask=toMask(fixedMask),
-        moving_mask=toMask(movingMask),
-        initial=None if initial is None else toTransform(initial),
         progress=lambda stage, share: channel.progress(stage, share * REGISTRATION_SHARE),
     )
+    mask = toMask(movingMask)
+    if initial is None:
+        result = run(fixed.image, scan.shown.image, moving_mask=scan.shownMask(mask))
+        rest, toOwn = scan.shownToOwn, result.transform.then(scan.shownToOwn)
+    else:  # it stands in for the parent
+        result = run(fixed.image, moving.image, moving_mask=mask, initial=toTransform(initial))
+        rest, toOwn = Transform(), result.transform
+        result = replace(result, moving=scan.shown.image, transform=scan.toShown(toOwn))
     assert result.outcome
     channel.progress("measuring", REGISTRATION_SHARE)
-    summary = result.to_dict(result.measure(landmarks, labels))
+    summary = result.to_dict(_withOwnDice(result.measure(landmarks, labels), fixed, scan, toOwn))
     channel.progress("warping", (REGISTRATION_SHARE + 1) / 2)
     backwards = result.transform.inverse()
     stages = result.outcome.stages if keepStages else ()
     return Registered(
         summary,
-        toChain(result.transform),
-        {stage.name: toChain(stage.transform) for stage in stages},
-        _asField(backwards, moving.image.grid) if inverse else None,
-        _warped(moving, result),
+        toChain(toOwn),
+        {stage.name: toChain(stage.transform.then(rest)) for stage in stages},
+        _asField(backwards, result.moving.grid) if inverse else None,
+        carried(moving, toOwn, fixed.image.grid),
         None
         if landmarks is None
         else np.stack(
@@ -67,26 +77,29 @@ def register(
     )
 
 
-def jacobian(channel: Channel, transform: Chain, grid: Grid) -> Image:
+def jacobian(channel: Channel, transform: Chain, bend: Bend | None, grid: Grid) -> Image:
     channel.progress("measuring", 0.5)
-    return jacobian_map(toTransform(transform), grid)
+    ownToShown = toTransform(bend.chain if bend else []).inverse()
+    return jacobian_map(toTransform(transform).then(ownToShown), grid)
 
 
 def report(
     channel: Channel,
     fixed: Scan,
     moving: Scan,
+    bend: Bend | None,
     transform: Chain,
     summary: dict[str, Any],
     path: str,
 ) -> str:
     channel.progress("measuring", 0.1)
-    result = RegistrationResult(fixed.image, moving.image, toTransform(transform))
-    evaluation = result.measure(*_pairs(fixed, moving))
+    scan, toOwn = Moving(moving, bend), toTransform(transform)
+    result = RegistrationResult(fixed.image, scan.shown.image, scan.toShown(toOwn))
+    evaluation = _withOwnDice(result.measure(*_pairs(fixed, scan.shown)), fixed, scan, toOwn)
     channel.progress("reporting", 0.5)
     facts = {key: summary[key] for key in RUN_FACTS if key in summary}
-    for role, scan in (("fixed", fixed), ("moving", moving)):
-        facts[role] = summary[role] | {"name": scan.name}
+    for role, name in (("fixed", fixed.name), ("moving", moving.name)):
+        facts[role] = summary[role] | {"name": name}
     result.write_report(path, evaluation, facts)
     return path
 
@@ -117,18 +130,13 @@ def _asField(transform: Transform, grid: Grid) -> Chain:
     return toChain(transform.collapsed(grid.padded(FIELD_MARGIN_VOXELS)))
 
 
-def _warped(moving: Scan, result: RegistrationResult) -> Scan:
-    transform, grid = result.transform, result.fixed.grid
-    points, labels = moving.landmarks, moving.labels
-    if points:
-        positions = points.positionsMm.copy()
-        placed = np.isfinite(positions).all(axis=1)
-        positions[placed] = transform.inverse().map_points(positions[placed])
-        points = replace(points, positionsMm=positions)
-    if labels:
-        layers = [warp_image(layer, transform, grid, True, 0) for layer in labels.layers]
-        labels = replace(labels, layers=layers)
-    image = (
-        warp_image(moving.image, transform, grid, True, 0) if moving.isLabelMap else result.warped
-    )
-    return replace(moving, image=image, landmarks=points, labels=labels)
+def _withOwnDice(evaluation: Evaluation, fixed: Scan, scan: Moving, toOwn: Transform) -> Evaluation:
+    """Score the segments that the user gets, not those that were bent and then carried again."""
+    if scan.shown is scan.own or not (shown := evaluation.labels):
+        return evaluation
+    pairs = _pairs(fixed, scan.own)[1]
+    assert pairs
+    own = label_scores(pairs, toOwn, fixed.image.grid)
+    before = {score.name: score.before for score in shown.labels}
+    scores = [replace(score, before=before[score.name]) for score in own.labels]
+    return replace(evaluation, labels=replace(own, before=shown.before, labels=scores))
