@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import deepregister
 from deepregister.files.images import read_image
 from deepregister.geometry.transform import Transform
 from deepregister.preparation import prepare
@@ -34,3 +35,10 @@ def test_two_frames_of_a_heart_stay_aligned(real_data):
 def test_a_heart_against_a_head_is_a_failure(real_data):
     names = "head-t1-pd/chris_t1.nii.gz", "heart-acdc/patient005_ED.nii.gz"
     assert not register(*(read_image(real_data / name) for name in names))[1].succeeded
+
+
+def test_a_lucky_fit_of_a_head_into_a_chest_is_a_failure(real_data):
+    names = "brain-oasis/images/1002_SS.nii.gz", "lung-popi/phase20_lowres.nii.gz"
+    assert not deepregister.register(
+        *(real_data / name for name in names), until="affine"
+    ).succeeded
