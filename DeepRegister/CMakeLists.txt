@@ -93,10 +93,13 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/networks/architectures.py
   deepregister/networks/archive.py
   deepregister/networks/card.py
+  deepregister/networks/flows.py
+  deepregister/networks/gradients.py
   deepregister/networks/layers.py
   deepregister/networks/model.py
   deepregister/networks/preprocessing.py
   deepregister/networks/published.py
+  deepregister/networks/pyramid.py
   deepregister/networks/weights.py
   deepregister/outcome.py
   deepregister/pipeline.py
@@ -113,6 +116,7 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/refinement/__init__.py
   deepregister/refinement/descent.py
   deepregister/refinement/export.py
+  deepregister/refinement/extent.py
   deepregister/refinement/levels.py
   deepregister/refinement/recipes.py
   deepregister/refinement/refine.py
@@ -152,17 +156,24 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/training/__init__.py
   deepregister/training/api.py
   deepregister/training/augmentation.py
+  deepregister/training/cache.py
   deepregister/training/cohort.py
   deepregister/training/example.py
+  deepregister/training/labels.py
   deepregister/training/loop.py
   deepregister/training/losses.py
+  deepregister/training/memory.py
   deepregister/training/planning.py
   deepregister/training/precision.py
+  deepregister/training/published.py
+  deepregister/training/pyramid.py
   deepregister/training/registration.py
+  deepregister/training/report.py
   deepregister/training/scans.py
   deepregister/training/schedule.py
   deepregister/training/settings.py
   deepregister/training/state.py
+  deepregister/training/team.py
   deepregister/training/updates.py
   deepregister/warping.py
   )
@@ -180,6 +191,7 @@ set(MODULE_PYTHON_RESOURCES
   deepregister/py.typed
   deepregister/report/report.css
   deepregister/report/report.html
+  deepregister/training/report.html
   )
 
 slicerMacroBuildScriptedModule(

@@ -77,7 +77,7 @@ class DeepRegisterTest(ScriptedLoadableModuleTest):
         selftests.prepare(self)
 
     def runTest(self) -> None:
-        for test in (self.test_affine, self.test_network, self.test_deformable):
+        for test in (self.test_affine, self.test_cnn, self.test_pyramid, self.test_deformable):
             self.setUp()
             test()
         self.delayDisplay("DeepRegister's tests passed")
@@ -85,8 +85,11 @@ class DeepRegisterTest(ScriptedLoadableModuleTest):
     def test_affine(self) -> None:
         self.checks.checkAffine(self)
 
-    def test_network(self) -> None:
-        self.checks.checkNetwork(self)
+    def test_cnn(self) -> None:
+        self.checks.checkNetwork(self, "published")
+
+    def test_pyramid(self) -> None:
+        self.checks.checkNetwork(self, "pyramid")
 
     def test_deformable(self) -> None:
         self.checks.checkDeformable(self)

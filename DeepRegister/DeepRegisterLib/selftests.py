@@ -59,8 +59,8 @@ def checkRigid(test: unittest.TestCase, refinement: str, toleranceMm: float) -> 
     test.assertLess(_meanErrorMm(demo, result.transformNode), toleranceMm)
 
 
-def checkNetwork(test: unittest.TestCase) -> None:
-    """A small CNN, trained here on shifted blobs, finds by itself a shift that it has not seen."""
+def checkNetwork(test: unittest.TestCase, architecture: str) -> None:
+    """A small network, trained here on shifted blobs, finds a shift that it has not seen."""
     from deepregister.training import example
 
     shiftMm = np.array([3.0, -2.5, 2.0])
@@ -68,7 +68,8 @@ def checkNetwork(test: unittest.TestCase) -> None:
     moving = _addVolume("Moving", example.example_scan(shiftMm / 2))
     with tempfile.TemporaryDirectory() as folder:
         data, model = example.write_example_cohort(folder), Path(folder, "model.safetensors")
-        _wait(TrainingLogic(slicer.mrmlScene).start(data, model, example.EXAMPLE_SETTINGS))
+        training = TrainingLogic(slicer.mrmlScene)
+        _wait(training.start(data, model, example.EXAMPLE_SETTINGS, architecture=architecture))
         logic = RegistrationLogic(slicer.mrmlScene)
         result = _wait(logic.start(fixed, moving, model=model, network_only=True))
     centerRas = -shiftMm / 2 * (-1, -1, 1)

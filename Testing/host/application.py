@@ -223,10 +223,16 @@ def open_panel(name):
     return slicer.util.childWidgetVariables(binding.wrap(slicer.app.selected.frame))
 
 
+def settle():
+    """Nested layouts take one round of events for each level."""
+    for _ in range(4):
+        slicer.app.processEvents()
+
+
 def click(control, row=None):
     """Click as a user would, with the mouse, on something that they can see."""
     widget = binding.unwrap(control)
-    slicer.app.processEvents()
+    settle()
     assert widget.isVisible(), f"{widget.objectName()} is hidden"
     assert widget.isEnabled(), f"{widget.objectName()} is disabled"
     position = QtCore.QPoint(8, min(widget.height() // 2, 12))

@@ -7,7 +7,7 @@ from PIL import Image
 from PySide6 import QtGui
 
 from . import application, scripted
-from .application import ROOT, click, open_panel, wait_until
+from .application import ROOT, click, open_panel, settle, wait_until
 from .views import SIZE, view
 
 PANEL_WIDTH = 540
@@ -17,9 +17,9 @@ VIEWS = (("Red", "3D"), ("Green", "Yellow"))
 def save_window(path):
     """The open panel beside the four views."""
     frame = slicer.app.selected.frame
-    for _ in range(4):  # nested layouts settle one level at a time
-        frame.resize(PANEL_WIDTH, 2 * SIZE[1])
-        slicer.app.processEvents()
+    settle()
+    frame.resize(PANEL_WIDTH, 2 * SIZE[1])
+    settle()
     grabbed = frame.grab().toImage().convertToFormat(QtGui.QImage.Format_RGBA8888)
     panel = Image.frombytes("RGBA", grabbed.size().toTuple(), bytes(grabbed.constBits()))
     views = np.vstack([np.hstack([view(name).pixels() for name in row]) for row in VIEWS])
