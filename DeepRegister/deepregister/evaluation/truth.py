@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..files.labels import LabelMap, LabelSource, Segment, as_labels
-from ..files.landmarks import LandmarkSource, as_landmarks, check_inside
+from ..files.landmarks import Landmarks, LandmarkSource, as_landmarks, check_inside
 from ..files.paths import source_name
 from ..geometry.grid import Grid
 
@@ -50,8 +50,10 @@ def pair_landmarks(
             f"unequal landmark counts: {count} in {titles[0]}, but "
             f"{len(second.points_mm)} in {titles[1]}"
         )
-    check_inside(first, fixed_grid, titles[0], "the fixed image")
-    check_inside(second, moving_grid, titles[1], "the moving image")
+    check_inside(first, fixed_grid, titles[0], "the fixed image", not isinstance(fixed, Landmarks))
+    check_inside(
+        second, moving_grid, titles[1], "the moving image", not isinstance(moving, Landmarks)
+    )
     order, paired_by = _order(list(map(_key, first.names)), list(map(_key, second.names)), count)
     kept = first.placed & second.placed[order]
     if not kept.any():

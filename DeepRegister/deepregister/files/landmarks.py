@@ -69,18 +69,22 @@ def as_landmarks(source: LandmarkSource, grid: Grid, coordinates: str | None = N
     return _in_lps(_Stored(points.tolist(), [], None), grid, coordinates, "the landmark array")
 
 
-def check_inside(landmarks: Landmarks, grid: Grid, name: str, image_name: str) -> None:
+def check_inside(
+    landmarks: Landmarks, grid: Grid, name: str, image_name: str, from_file: bool = True
+) -> None:
     """Refuse points more than a voxel outside their image, and name the likely mix-up."""
     points = landmarks.points_mm[landmarks.placed]
     near = grid.padded(1)
     outside = ~near.contains(points)
     if not outside.any():
         return
-    hint = "do they belong to another image?"
+    hint, option = "do they belong to another image?", ""
     if near.contains(points * RAS_TO_LPS).all():
-        hint = "they would fit with x and y negated: are they RAS (--coordinates ras)?"
+        hint, option = "they would fit as RAS, with x and y negated", "ras"
     elif near.contains(grid.to_world(points[:, ::-1])).all():
-        hint = "they would fit as voxel indices (--coordinates voxel0 or voxel1)"
+        hint, option = "they would fit as voxel indices", "voxel0 or voxel1"
+    if option and from_file:
+        hint += f" (--coordinates {option})"
     number = np.flatnonzero(landmarks.placed)[outside.argmax()] + 1
     raise InputError(
         f"{name}: {outside.sum()} of {len(points)} points lie outside {image_name}, "
