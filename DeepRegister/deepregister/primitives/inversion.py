@@ -61,7 +61,7 @@ def _solve_block(field: np.ndarray, targets: np.ndarray, out: np.ndarray) -> Non
     z = y = x = 0.0
     previous = (np.inf, np.inf, np.inf)
     for n in range(len(targets)):
-        tz, ty, tx = np.float64(targets[n, 0]), np.float64(targets[n, 1]), np.float64(targets[n, 2])
+        tz, ty, tx = targets[n, 0] + 0.0, targets[n, 1] + 0.0, targets[n, 2] + 0.0  # as float64
         if abs(tz - previous[0]) + abs(ty - previous[1]) + abs(tx - previous[2]) < 3:
             sz, sy, sx = tz - previous[0], ty - previous[1], tx - previous[2]  # a near neighbour's
         else:
