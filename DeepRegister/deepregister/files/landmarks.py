@@ -80,7 +80,7 @@ def check_inside(
         return
     hint, option = "do they belong to another image?", ""
     if near.contains(points * RAS_TO_LPS).all():
-        hint, option = "they would fit as RAS, with x and y negated", "ras"
+        hint, option = "they would fit with x and y negated: are they RAS?", "ras"
     elif near.contains(grid.to_world(points[:, ::-1])).all():
         hint, option = "they would fit as voxel indices", "voxel0 or voxel1"
     if option and from_file:
