@@ -97,11 +97,15 @@ def _slices(path: Path) -> list[Slice]:
     if path.name.startswith("._") or not (is_marked or path.suffix.lower() in (".dcm", ".ima")):
         return []
     try:
-        header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+        with path.open("rb") as file:
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            bytes_left = path.stat().st_size - file.tell()
         kind = header.file_meta.get("MediaStorageSOPClassUID")
         if "Rows" not in header and (not kind or "Image Storage" in kind.name):
             raise EOFError  # pydicom reads a file that was cut short as far as it goes
         count = int(header.get("NumberOfFrames") or 1)
+        if bytes_left < count * _plain_frame_bytes(header):
+            raise EOFError  # SimpleITK before 2.6 fills in missing pixels without a word
         is_mosaic = "MOSAIC" in (header.get("ImageType") or ())
         if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
             return []
@@ -111,6 +115,14 @@ def _slices(path: Path) -> list[Slice]:
     if is_mosaic and slices:
         raise InputError(f"{path} is a Siemens mosaic; convert the series with dcm2niix")
     return slices
+
+
+def _plain_frame_bytes(header: pydicom.Dataset) -> int:
+    """The least that a frame takes in the file: 0 where it may be compressed."""
+    syntax = header.file_meta.get("TransferSyntaxUID")
+    if syntax not in (pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian):
+        return 0
+    return header.get("Rows", 0) * header.get("Columns", 0) * header.get("BitsAllocated", 0) // 8
 
 
 def _slice(header: pydicom.Dataset, path: Path, index: int) -> Slice | None:
