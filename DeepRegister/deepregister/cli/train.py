@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from ..training.api import train_registration
 from ..training.settings import TrainingSettings
+from ..training.team import Team
 from ..training.updates import Update
 from . import DONE, INTERRUPTED
 from .options import given_settings
@@ -33,7 +34,8 @@ def run(options: Namespace) -> int:
             on_update=show,
             should_stop=stop.is_set,
         )
-    print(summary["message"])
+    if Team.of_this_process().leads:
+        print(summary["message"])
     return INTERRUPTED if summary["ending"] == "stopped" else DONE
 
 

@@ -9,17 +9,24 @@ SQUEEZE_RATIO = 16
 
 
 class Convolution(nn.Conv3d):
-    """A 3³ convolution that keeps the size, and costs a third on a single slice."""
+    """A 3³ convolution that is centred on its voxels, and costs a third on a single slice."""
 
-    def __init__(self, inputs: int, outputs: int, dilation: int = 1, bias: bool = False) -> None:
-        super().__init__(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=bias)
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        dilation: int = 1,
+        bias: bool = False,
+        stride: tuple[int, int, int] = (1, 1, 1),
+    ) -> None:
+        super().__init__(inputs, outputs, 3, stride, dilation, dilation, bias=bias)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         if features.shape[2] > 1:
             return super().forward(features)
         step = self.dilation[0]
         return functional.conv3d(
-            features, self.weight[:, :, 1:2], self.bias, 1, (0, step, step), step
+            features, self.weight[:, :, 1:2], self.bias, self.stride, (0, step, step), step
         )
 
 
@@ -77,3 +84,9 @@ class Standardization(nn.Module):
                 self.variance.lerp_((values - self.mean).square().mean(0), self.MOMENTUM)
         # Images unlike the training scans must not drive the linear layer arbitrarily far.
         return ((values - self.mean) * (self.variance + 1e-6).rsqrt()).clamp(-5, 5)
+
+
+def zeroed(layer: nn.Module) -> nn.Module:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer

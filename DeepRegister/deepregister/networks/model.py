@@ -1,6 +1,6 @@
 """A trained registration network, with all that is needed to use it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +10,19 @@ from ..errors import InputError
 from ..files.paths import PathLike
 from ..geometry.transform import Transform
 from ..geometry.volume import Pair
-from .architectures import NETWORKS, Architecture
+from .architectures import NAMES, Architecture, Network
 from .archive import Archive, read_archive, understanding
 from .card import Card
 from .preprocessing import Mass, Preprocessing, network_input, seen_on
-from .published import Prediction, PublishedNetwork
 from .weights import load_weights, to_arrays
 
 ROLE = "registration"  # a file names its networks by role, as it may hold several
-MAX_MERGED_VALUES = 30_000_000  # voxels times features; the peak is about 0.6 GB
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     architecture: Architecture
-    network: PublishedNetwork
+    network: Network
     preprocessing: Preprocessing
     card: Card
     settings: dict[str, Any]  # of the training, for the record
@@ -43,9 +41,7 @@ class Model:
         if not transform_so_far.steps:
             start = preprocessing.start(Mass.of(fixed), Mass.of(moving))
             transform_so_far = Transform.from_matrix(start, transform_so_far.dimension)
-        shape = preprocessing.shape_for(
-            fixed.grid, MAX_MERGED_VALUES // self.network.merged_features
-        )
+        shape = preprocessing.shape_for(fixed.grid, self.network.max_voxels)
         grid = fixed.grid.resized(shape)
         detail = preprocessing.detail_grid(grid)
         if is_flat:
@@ -54,8 +50,8 @@ class Model:
             seen_on(detail, fixed, Transform()), seen_on(detail, moving, transform_so_far), shape
         )
         (prediction,) = self.network(images[None])
-        if is_flat:
-            prediction = _middle_plane(prediction)
+        if is_flat:  # a network for volumes has seen the slice as a stack of copies
+            prediction = prediction.within_plane()
         return prediction.to_transform(grid).then(transform_so_far)
 
     def write(self, path: Path) -> None:
@@ -80,7 +76,7 @@ def load_model(name_or_path: PathLike, device: torch.device | str = "cpu") -> Mo
             raise InputError(f"{name_or_path} is a model for {task}, not for registration")
         entry = description["networks"][ROLE]
         architecture = Architecture(**entry["architecture"])
-        if architecture.name not in NETWORKS:
+        if architecture.name not in NAMES:
             raise InputError(
                 f"{name_or_path} holds a {architecture.name} network; update DeepRegister to use it"
             )
@@ -89,12 +85,3 @@ def load_model(name_or_path: PathLike, device: torch.device | str = "cpu") -> Mo
         preprocessing = Preprocessing.from_dict(entry["preprocessing"])
         card = Card(**description["card"])
         return Model(architecture, network, preprocessing, card, description["settings"])
-
-
-def _middle_plane(prediction: Prediction) -> Prediction:
-    """A network for volumes sees a slice as a stack of copies; keep what happens within it."""
-    change = prediction.affine_change.clone()
-    change[0] = change[:, 0] = 0
-    spacings = prediction.spacings[:, prediction.spacings.shape[1] // 2, None].clone()
-    spacings[0] = 1
-    return replace(prediction, affine_change=change, spacings=spacings)

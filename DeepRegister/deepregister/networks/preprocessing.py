@@ -13,7 +13,6 @@ from ..primitives import resize, warp
 
 MAX_ZOOM = 1.5  # how far a voxel's size may differ from the training scans' typical one
 MIN_SIZE = 4
-KEPT_VOXELS_PER_STEP = 3  # scans are kept this much finer than the network's grid
 
 
 @dataclass(frozen=True)
@@ -29,21 +28,26 @@ class Preprocessing:
     detail_shape: Shape
     spacing_mm: tuple[float, float, float]
     reach: float  # centroids further apart than this many object radii are brought together
+    oversampling: float = 3.0  # scans are kept this much finer than the network's grid
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Preprocessing":
         shapes = as_shape(stored["shape"]), as_shape(stored["detail_shape"])
         depth_mm, height_mm, width_mm = stored["spacing_mm"]
-        return cls(*shapes, (depth_mm, height_mm, width_mm), float(stored["reach"]))
+        oversampling = float(stored.get("oversampling", cls.oversampling))
+        return cls(*shapes, (depth_mm, height_mm, width_mm), float(stored["reach"]), oversampling)
 
     @property
     def is_flat(self) -> bool:
         return self.shape[0] == 1
 
+    @property
+    def kept_spacing_mm(self) -> float:
+        return min(self.spacing_mm[1:] if self.is_flat else self.spacing_mm) / self.oversampling
+
     def shrunk(self, volume: Volume) -> Volume:
         """The scan without the detail that the network will not see."""
-        finest_mm = min(self.spacing_mm[1:] if self.is_flat else self.spacing_mm)
-        return volume.coarsened(finest_mm / KEPT_VOXELS_PER_STEP)
+        return volume.coarsened(self.kept_spacing_mm)
 
     def shape_for(self, grid: Grid, max_voxels: int) -> Shape:
         """`shape`, unless the field of view is far from the training scans' in size."""

@@ -14,12 +14,13 @@ from torch import nn
 from ..geometry.grid import Grid, affine_matrix
 from ..geometry.transform import Affine, DisplacementField, Transform
 from ..primitives import sample
-from .layers import Block, Convolution, SqueezeExcitation, Standardization
+from .layers import Block, Convolution, SqueezeExcitation, Standardization, zeroed
 
 ENCODER_WIDTHS = (32, 64, 128, 32, 32)
 ENCODER_DILATIONS = (1, 1, 2, 3, 5)
 DECODER_WIDTHS = (128, 64, 32, 32, 32)
 AFFINE_GAIN = 0.03  # Adam moves every weight equally far, and these move the whole image
+MAX_MERGED_VALUES = 30_000_000  # voxels times features; the peak is about 0.6 GB
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,14 @@ class Prediction:
         field = DisplacementField.from_voxels(self.displacements.detach(), grid)
         return Transform((Affine(matrix @ grid.world_to_voxel), field))
 
+    def within_plane(self) -> "Prediction":
+        """What happens within the middle slice."""
+        change = self.affine_change.clone()
+        change[0] = change[:, 0] = 0
+        spacings = self.spacings[:, self.spacings.shape[1] // 2, None].clone()
+        spacings[0] = 1
+        return Prediction(change, spacings)
+
 
 class PublishedNetwork(nn.Module):
     """`width` scales every layer's channels; 1 is the paper's. It starts as the identity."""
@@ -63,6 +72,7 @@ class PublishedNetwork(nn.Module):
         super().__init__()
         encoder = [2, *(max(2, round(width * channels)) for channels in ENCODER_WIDTHS)]
         self.merged_features = sum(encoder)
+        self.max_voxels = MAX_MERGED_VALUES // self.merged_features
         decoder = [max(2, round(width * channels)) for channels in DECODER_WIDTHS]
         self.encoder = nn.ModuleList(
             Block(*channels, dilation)
@@ -73,8 +83,8 @@ class PublishedNetwork(nn.Module):
         self.decoder = nn.Sequential(
             *(Block(*channels) for channels in pairwise([self.merged_features, *decoder]))
         )
-        self.spacing_head = _zeroed(Convolution(decoder[-1], 3, bias=True))
-        self.affine_head = _zeroed(nn.Linear(self.merged_features, 12)) if affine_head else None
+        self.spacing_head = zeroed(Convolution(decoder[-1], 3, bias=True))
+        self.affine_head = zeroed(nn.Linear(self.merged_features, 12)) if affine_head else None
 
     def encode(self, images: torch.Tensor) -> torch.Tensor:
         """The input merged with the outputs of all five layers."""
@@ -98,9 +108,3 @@ class PublishedNetwork(nn.Module):
             change = change * free[:3, None] * free
             logits = logits * free[:3, None, None, None]
         return list(map(Prediction, change, 2 * logits.sigmoid()))
-
-
-def _zeroed(layer: nn.Module) -> nn.Module:
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
-    return layer

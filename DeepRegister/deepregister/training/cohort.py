@@ -1,8 +1,8 @@
 """Which scans there are, whose they are, and which of them are held out for validation."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class Cohort:
     validation_pairs: list[IndexPair]
     subjects: int
     validation_subjects: int
+    label_files: dict[int, Path] = field(default_factory=dict)
 
     def draw(self, random: np.random.Generator) -> IndexPair:
         if self.training_pairs:
@@ -42,14 +43,14 @@ class Cohort:
         return int(fixed), int(moving)
 
 
-def find_cohort(data: PathLike, seed: int) -> Cohort:
+def find_cohort(data: PathLike, seed: int, with_labels: bool = False) -> Cohort:
     path, random = existing(data), np.random.default_rng(seed)
     if ending(path) in IMAGE_ENDINGS and not path.is_dir():
         raise InputError(f"{path} is one image; training needs a folder of scans or a table")
-    return _from_folder(path, random) if path.is_dir() else _from_table(path, random)
+    return (_from_folder if path.is_dir() else _from_table)(path, random, with_labels)
 
 
-def _from_folder(folder: Path, random: np.random.Generator) -> Cohort:
+def _from_folder(folder: Path, random: np.random.Generator, with_labels: bool) -> Cohort:
     files = _scans_in(folder)
     subjects = _subjects_by_name(files)
     if len(files) < MIN_FOLDER_SUBJECTS:
@@ -61,21 +62,58 @@ def _from_folder(folder: Path, random: np.random.Generator) -> Cohort:
     training = [index for index, subject in enumerate(subjects) if subject not in held_out]
     validation = [index for index, subject in enumerate(subjects) if subject in held_out]
     pairs = _some(list(permutations(validation, 2)), random)
-    return Cohort(files, training, [], pairs, len(set(subjects)), len(held_out))
+    labels = _labels_in(folder, files) if with_labels else {}
+    return Cohort(files, training, [], pairs, len(set(subjects)), len(held_out), labels)
 
 
 def _scans_in(folder: Path) -> list[Path]:
     """Image files and, within a folder for images, the subfolders of DICOM series."""
-    inner = next(
-        (folder / name for name in ("images", "imagesTr") if (folder / name).is_dir()), None
-    )
-    entries = [path for path in sorted((inner or folder).iterdir()) if path.name[0] != "."]
+    inner = _inner(folder, "images", "imagesTr")
+    entries = _entries(inner or folder)
     if not inner:  # label maps often lie beside their scans
         entries = [path for path in entries if not LABEL_NAME.search(path.name)]
     elif inner.name == "imagesTr":  # nnU-Net numbers a case's channels from _0000
         firsts = [path for path in entries if re.search(r"_0000\.", path.name)]
         entries = firsts or entries
     return [path for path in entries if ending(path) in IMAGE_ENDINGS or (inner and path.is_dir())]
+
+
+def _labels_in(folder: Path, scans: list[Path]) -> dict[int, Path]:
+    """The label map named like each scan: in a folder for labels, or else beside the scans."""
+    inner = _inner(folder, "labels", "labelsTr")
+    files = [path for path in _entries(inner or folder) if ending(path) in IMAGE_ENDINGS]
+    if not inner:  # a mask tells where to look, not what is there
+        endings = {path: LABEL_NAME.search(path.name) for path in files}
+        files = [path for path, match in endings.items() if match and match[1].lower() != "mask"]
+    by_case = defaultdict(list)
+    for path in files:
+        by_case[_case(path)].append(path)
+    labels = {}
+    for index, scan in enumerate(scans):
+        found = by_case[_case(scan)] or by_case[_case(scan).removesuffix("_0000")]
+        if len(found) > 1:
+            raise InputError(f"{found[0]} and {found[1].name} are both labels of {scan.name}")
+        if found:
+            labels[index] = found[0]
+    if inner and files and not labels:
+        raise InputError(
+            f"no file in {inner} is named like a scan; rename them, or set label_weight to 0"
+        )
+    return labels
+
+
+def _case(path: Path) -> str:
+    """`p01` for `P01.nii.gz`, `p01_gt.nrrd` and `p01.seg.nrrd`."""
+    name = LABEL_NAME.sub(".", path.name).lower()
+    return name if path.is_dir() else name.removesuffix(ending(path))
+
+
+def _inner(folder: Path, *names: str) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_dir()), None)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.name[0] != "."]
 
 
 def _subjects_by_name(files: list[Path]) -> list[str]:
@@ -88,8 +126,9 @@ def _subjects_by_name(files: list[Path]) -> list[str]:
     return [path.name for path in files]
 
 
-def _from_table(table: Path, random: np.random.Generator) -> Cohort:
+def _from_table(table: Path, random: np.random.Generator, with_labels: bool) -> Cohort:
     files: dict[Path, int] = {}
+    labels: dict[int, Path] = {}
     pairs, names = [], []
     for row in read_table(table, ("fixed", "moving")):
         indices = []
@@ -97,6 +136,9 @@ def _from_table(table: Path, random: np.random.Generator) -> Cohort:
             if (path := row.path(column)) is None:
                 raise row.error(f"{column} is empty")
             indices.append(files.setdefault(path.resolve(), len(files)))
+            own = with_labels and row.path(f"{column}_labels")
+            if own and not labels.setdefault(indices[-1], own).samefile(own):
+                raise row.error(f"{path.name} has other labels in an earlier row")
         pairs.append((indices[0], indices[1]))
         names.append(next(filter(None, map(row.cells.get, SUBJECT_COLUMNS)), ""))
     subjects = _subjects_by_links(pairs, names)
@@ -110,7 +152,7 @@ def _from_table(table: Path, random: np.random.Generator) -> Cohort:
     validation = [pair for pair, each in zip(pairs, subjects, strict=True) if each in held_out]
     scans = sorted({index for pair in training for index in pair})
     counts = len(set(subjects)), len(held_out)
-    return Cohort(list(files), scans, training, _some(validation, random), *counts)
+    return Cohort(list(files), scans, training, _some(validation, random), *counts, labels)
 
 
 def _subjects_by_links(pairs: list[IndexPair], names: list[str]) -> list[str]:

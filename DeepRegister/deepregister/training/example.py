@@ -11,7 +11,7 @@ from ..geometry.image import Image
 from .settings import TrainingSettings
 
 EXAMPLE_SETTINGS = TrainingSettings(
-    steps=150, width=0.125, spacing_mm=8.0, similarity="ncc", learning_rate=3e-3, device="cpu"
+    steps=150, width=0.25, spacing_mm=8.0, similarity="ncc", learning_rate=3e-3, device="cpu"
 )
 EXAMPLE_GRID = Grid.axis_aligned((16, 16, 16), 4.0, -30.0)
 SCANS = 20

@@ -12,8 +12,10 @@ from torch import nn
 
 from ..errors import InputError
 from ..networks.archive import Archive
-from .schedule import EPOCH_STEPS
+from ..networks.card import Card
+from .report import write_report
 from .state import TrainingState
+from .team import Team
 from .updates import Ending, OnUpdate, ShouldStop, Summary, Update
 
 UPDATE_SECONDS = 0.25
@@ -43,7 +45,11 @@ class Task(Protocol):
     def validation_loss(self, network: nn.Module) -> float:
         """Lower is better."""
 
-    def write_model(self, network: nn.Module, achievement: Achievement, path: Path) -> None: ...
+    def write_model(self, network: nn.Module, achievement: Achievement, path: Path) -> Card: ...
+
+
+def report_path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.html")
 
 
 def checkpoint_path(model: Path) -> Path:
@@ -52,7 +58,7 @@ def checkpoint_path(model: Path) -> Path:
 
 @dataclass
 class Trainer:
-    """One run. The best model so far and a checkpoint are on disk from the first half minute."""
+    """One run. The best model, its report and a checkpoint are written every half minute."""
 
     task: Task
     state: TrainingState
@@ -61,6 +67,8 @@ class Trainer:
     seed: int
     max_seconds: float
     max_steps: int
+    epoch_steps: int
+    team: Team
     on_update: OnUpdate
     should_stop: ShouldStop
     _latest_losses: list[torch.Tensor] = field(default_factory=list)
@@ -70,16 +78,22 @@ class Trainer:
         self._began = self._saved_at = updated_at = time.monotonic()
         self._first_step, self._earlier_seconds = state.step, state.seconds
         self._closing_seconds = 0.0
+        self._warm: tuple[int, float] | None = None
+        network = self.team.wrap(state.network)
         if not state.schedule.losses:
             state.record(None, self._validate())
         for epoch, loss in enumerate(state.schedule.losses):
-            self._report(epoch * EPOCH_STEPS, state.training_losses[epoch], loss)
+            self._report(epoch * self.epoch_steps, state.training_losses[epoch], loss)
         while not (ending := self._ending()):
             random = np.random.default_rng([self.seed, state.step])
-            batch_loss = self.task.training_loss(state.network, random)
+            batch_loss = self.task.training_loss(network, random)
             state.descend(batch_loss)
-            self._latest_losses = [*self._latest_losses[1 - EPOCH_STEPS :], batch_loss.detach()]
-            if state.step % EPOCH_STEPS == 0:
+            self._warm = self._warm or (state.step, time.monotonic())
+            self._latest_losses = [
+                *self._latest_losses[1 - self.epoch_steps :],
+                batch_loss.detach(),
+            ]
+            if state.step % self.epoch_steps == 0:
                 state.record(self._training_loss(), self._validate())
                 self._report(state.step, state.training_losses[-1], state.schedule.losses[-1])
             elif time.monotonic() - updated_at > UPDATE_SECONDS:
@@ -90,6 +104,11 @@ class Trainer:
         return self._finish(ending)
 
     def _ending(self) -> Ending | None:
+        """The members' clocks and signals differ, but all must end after the same step."""
+        endings: list[Ending | None] = [None, *ENDINGS]
+        return endings[int(self.team.most(endings.index(self._own_ending())))]
+
+    def _own_ending(self) -> Ending | None:
         if self.should_stop():
             return "stopped"
         if self.state.step >= self.max_steps:
@@ -106,15 +125,10 @@ class Trainer:
         if state.step == 0:
             return stopped_early()
         last_loss = math.inf
-        if state.step % EPOCH_STEPS:  # kept from the schedule, which a stop must not change
+        if state.step % self.epoch_steps:  # kept from the schedule, which a stop must not change
             last_loss = self._validate()
             self._report(state.step, self._training_loss(), last_loss)
-        result = self._save(last_loss)
-        gain = (
-            f"The validation loss fell from {result.initial_loss:.4g} to {result.loss:.4g}."
-            if result.loss < result.initial_loss
-            else "The validation loss has not fallen, so the model leaves images as they are."
-        )
+        result = self._save(last_loss, ending)
         return Summary(
             model=str(self.output),
             ending=ending,
@@ -122,7 +136,7 @@ class Trainer:
             seconds=state.seconds,
             initial_loss=result.initial_loss,
             best_loss=result.loss,
-            message=f"{ENDINGS[ending]} after {state.step:,} steps. {gain}",
+            message=_message(result, ending),
         )
 
     def _validate(self) -> float:
@@ -133,18 +147,32 @@ class Trainer:
         self._closing_seconds = 3 * (time.monotonic() - began)  # two validations and the files
         return loss
 
-    def _save(self, last_loss: float = math.inf) -> Achievement:
+    def _save(self, last_loss: float = math.inf, ending: Ending | None = None) -> Achievement:
         state, losses = self.state, self.state.schedule.losses
         self._check_weights()
         state.seconds = self._earlier_seconds + time.monotonic() - self._began
+        result = Achievement(state.step, state.seconds, losses[0], min(*losses, last_loss))
+        if self.team.leads:
+            self._write(result, last_loss, ending)
+        self._saved_at = time.monotonic()
+        return result
+
+    def _write(self, result: Achievement, last_loss: float, ending: Ending | None) -> None:
+        state, losses = self.state, self.state.schedule.losses
         history, arrays = state.saved()
         checkpoint = Archive("checkpoint", {"recipe": self.recipe, "history": history}, arrays)
         checkpoint.write(checkpoint_path(self.output))
-        result = Achievement(state.step, state.seconds, losses[0], min(*losses, last_loss))
         network = state.averaged if last_loss < min(losses) else state.best
-        self.task.write_model(network, result, self.output)
-        self._saved_at = time.monotonic()
-        return result
+        card = self.task.write_model(network, result, self.output)
+        steps = range(0, state.step + 1, self.epoch_steps)
+        training = zip(steps, state.training_losses, strict=True)
+        curves = {
+            "training": [(step, loss) for step, loss in training if loss is not None],
+            "validation": [*zip(steps, losses, strict=True), (state.step, last_loss)],
+        }
+        curves = {name: [p for p in each if math.isfinite(p[1])] for name, each in curves.items()}
+        settings, message = self.recipe["settings"], _message(result, ending)
+        write_report(report_path(self.output), card, settings, curves, message)
 
     def _check_weights(self) -> None:
         if not all(weights.isfinite().all() for weights in self.state.network.parameters()):
@@ -155,21 +183,43 @@ class Trainer:
     def _training_loss(self) -> float | None:
         return float(torch.stack(self._latest_losses).mean()) if self._latest_losses else None
 
+    def _remaining_seconds(self) -> float | None:
+        """The first step does not count towards the pace, as it may have had to compile."""
+        if self._warm is None or self.state.step == self._warm[0]:
+            return None
+        now = time.monotonic()
+        pace = (now - self._warm[1]) / (self.state.step - self._warm[0])
+        by_steps = pace * (self.max_steps - self.state.step)
+        return max(0.0, min(by_steps, self.max_seconds - (now - self._began)))
+
     def _report(
         self, step: int, training_loss: float | None, validation_loss: float | None = None
     ) -> None:
         seconds = time.monotonic() - self._began
         by_steps = (self.state.step - self._first_step) / max(self.max_steps - self._first_step, 1)
+        message = f"step {step:,}, best validation {min(self.state.schedule.losses):.4g}"
+        if (remaining_seconds := self._remaining_seconds()) is not None:
+            message += f", {math.ceil(remaining_seconds / 60):,} min left"
         self.on_update(
             Update(
                 stage="training",
                 fraction=min(1.0, max(seconds / self.max_seconds, by_steps)),
+                remaining_seconds=remaining_seconds,
                 step=step,
                 training_loss=training_loss,
                 validation_loss=validation_loss,
-                message=f"step {step:,}, best validation {min(self.state.schedule.losses):.4g}",
+                message=message,
             )
         )
+
+
+def _message(result: Achievement, ending: Ending | None) -> str:
+    gain = (
+        f"The validation loss fell from {result.initial_loss:.4g} to {result.loss:.4g}."
+        if result.loss < result.initial_loss
+        else "The validation loss has not fallen, so the model leaves images as they are."
+    )
+    return f"{ENDINGS[ending] if ending else 'Unfinished'} after {result.steps:,} steps. {gain}"
 
 
 def stopped_early() -> Summary:

@@ -1,6 +1,8 @@
-"""The task of learning to register pairs, without labels."""
+"""The task of learning to register pairs. Each architecture adds its own loss."""
 
-from dataclasses import asdict, dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -9,122 +11,102 @@ import numpy as np
 import torch
 from torch import nn
 
-from .. import similarity
-from ..geometry.transform import Transform
-from ..networks.architectures import Architecture
+from ..networks.architectures import Architecture, Network
 from ..networks.card import Card
 from ..networks.model import Model
-from ..networks.preprocessing import Preprocessing, index_map, network_input, seen_on
-from ..networks.published import Prediction, PublishedNetwork
-from ..primitives import sample
+from ..networks.preprocessing import Preprocessing
 from .augmentation import random_pose
 from .cohort import Cohort, IndexPair
 from .loop import Achievement
-from .losses import regularization
-from .precision import mixed_precision
 from .scans import Scan
 from .settings import TrainingSettings
+from .team import Team
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
-    """A pair, ready for the network and for the loss."""
+class Draw:
+    """A pair, and all the chance in how it is shown. A pose maps the network's grid to a scan."""
 
-    images: torch.Tensor  # the network's input
-    fixed: torch.Tensor  # on the detail grid
-    moving: torch.Tensor  # on its own grid, so that it is interpolated once
-    to_moving: torch.Tensor  # 4x4, from the network's voxels to the moving image's
+    fixed: Scan
+    moving: Scan
+    fixed_pose: np.ndarray
+    moving_pose: np.ndarray
+    random: np.random.Generator | None  # its own; None in validation
 
 
 @dataclass(frozen=True, eq=False)
-class RegistrationTask:
+class RegistrationTask(ABC):
     cohort: Cohort
     scans: list[Scan]
     architecture: Architecture
     preprocessing: Preprocessing
     settings: TrainingSettings
     device: torch.device
+    team: Team
+
+    POSE_STRENGTHS = 1.0, 1.0  # of the change that both scans share, and of the moving one's own
+
+    @abstractmethod
+    def losses(self, network: nn.Module, draws: Sequence[Draw]) -> torch.Tensor:
+        """One for each pair."""
+
+    def accuracy(self, network: nn.Module) -> str:
+        """What the card says of the validation pairs beside their loss."""
+        return ""
 
     def training_loss(self, network: nn.Module, random: np.random.Generator) -> torch.Tensor:
-        examples = [
-            self.example(self.cohort.draw(random), random if self.settings.augment else None)
-            for _ in range(self.settings.batch_size)
-        ]
-        return self._losses(network, examples).mean()
+        size = self.settings.batch_size
+        draws = [self.draw(self.cohort.draw(random), random) for _ in range(size)]
+        return self.losses(network, self.team.share(draws)).mean()
 
     def validation_loss(self, network: nn.Module) -> float:
-        pairs, size = self.cohort.validation_pairs, self.settings.batch_size
-        losses = [
-            self._losses(network, [self.example(pair) for pair in pairs[first : first + size]])
-            for first in range(0, len(pairs), size)
-        ]
-        return float(torch.cat(losses).mean())
-
-    def write_model(self, network: nn.Module, achievement: Achievement, path: Path) -> None:
-        card, settings = self._card(achievement), asdict(self.settings)
-        trained = cast(PublishedNetwork, network)
-        Model(self.architecture, trained, self.preprocessing, card, settings).write(path)
-
-    def example(self, pair: IndexPair, random: np.random.Generator | None = None) -> Example:
-        """With `random`, both scans are moved together, and the moving one once more."""
-        fixed, moving = self.scans[pair[0]], self.scans[pair[1]]
-        grid = fixed.volume.grid.resized(self.preprocessing.shape)
-        detail = self.preprocessing.detail_grid(grid)
-        fixed_pose, moving_pose = np.eye(4), self.preprocessing.start(fixed.mass, moving.mass)
-        if random is not None:
-            fixed_pose = random_pose(grid, random)
-            moving_pose = moving_pose @ fixed_pose @ random_pose(grid, random)
-        fixed_values = seen_on(detail, fixed.volume, Transform.from_matrix(fixed_pose), fill=None)
-        moving_values = seen_on(detail, moving.volume, Transform.from_matrix(moving_pose))
-        tensors = (
-            network_input(fixed_values, moving_values, grid.shape),
-            fixed_values,
-            moving.volume.values,
-            torch.from_numpy(index_map(moving.volume, moving_pose, grid)).float(),
+        draws = self.team.share(self.validation_draws)
+        size = self.settings.batch_size // self.team.size
+        total = sum(
+            float(self.losses(network, draws[first : first + size]).sum())
+            for first in range(0, len(draws), size)
         )
-        return Example(*(tensor.to(self.device) for tensor in tensors))
+        return self.team.total(total) / len(self.validation_draws)
 
-    def warped(self, example: Example, prediction: Prediction) -> torch.Tensor:
-        """The moving image under the prediction, on the detail grid."""
-        linear, offset = example.to_moving[:3, :3], example.to_moving[:3, 3]
-        points = torch.addmm(offset, prediction.map_voxels(self._detail_points), linear.T)
-        return sample(example.moving, points).reshape(example.fixed.shape)
-
-    def _losses(self, network: nn.Module, examples: list[Example]) -> torch.Tensor:
-        with mixed_precision(self.device):
-            predictions = network(torch.stack([example.images for example in examples]))
-        losses = []
-        for example, prediction in zip(examples, predictions, strict=True):
-            warped = self.warped(example, prediction)
-            losses.append(
-                similarity.loss(self.settings.similarity, example.fixed[None], warped[None])
-                + regularization(prediction, self.preprocessing.spacing_mm, self.settings)
-            )
-        return torch.stack(losses)
+    def write_model(self, network: nn.Module, achievement: Achievement, path: Path) -> Card:
+        card, settings = self._card(network, achievement), self.settings.for_the_record()
+        trained = cast(Network, network)
+        Model(self.architecture, trained, self.preprocessing, card, settings).write(path)
+        return card
 
     @cached_property
-    def _detail_points(self) -> torch.Tensor:
-        """The detail grid's voxels, as (N, 3) positions on the network's grid."""
-        grid = self.scans[0].volume.grid.resized(self.preprocessing.shape)
-        points = grid.to_voxel(self.preprocessing.detail_grid(grid).points_mm())
-        return torch.from_numpy(points.reshape(-1, 3)).float().to(self.device)
+    def validation_draws(self) -> list[Draw]:
+        return [self.draw(pair) for pair in self.cohort.validation_pairs]
 
-    def _card(self, achievement: Achievement) -> Card:
+    def draw(self, pair: IndexPair, random: np.random.Generator | None = None) -> Draw:
+        """With `random`, both scans are moved together, and the moving one once more."""
+        fixed, moving = self.scans[pair[0]], self.scans[pair[1]]
+        fixed_pose, moving_pose = np.eye(4), self.preprocessing.start(fixed.mass, moving.mass)
+        if random and self.settings.augment:
+            grid = fixed.volume.grid.resized(self.preprocessing.shape)
+            fixed_pose, own = (random_pose(grid, random, each) for each in self.POSE_STRENGTHS)
+            moving_pose = moving_pose @ fixed_pose @ own
+        return Draw(fixed, moving, fixed_pose, moving_pose, random and random.spawn(1)[0])
+
+    def _card(self, network: nn.Module, achievement: Achievement) -> Card:
         cohort, architecture, preprocessing = self.cohort, self.architecture, self.preprocessing
         axes = (2, 1) if preprocessing.is_flat else (2, 1, 0)
         shape = " x ".join(str(preprocessing.shape[axis]) for axis in axes)
         spacing = " x ".join(f"{preprocessing.spacing_mm[axis]:.3g}" for axis in axes)
         head = "with" if architecture.affine_head else "without"
+        labelled = sum(scan.labels is not None for scan in self.scans)
+        labels = f"{labelled} of them with labels" if labelled else "without labels"
+        team = f", in {self.team.size} processes" * (self.team.size > 1)
         return Card(
             task="registration",
             network=f"{architecture.name}, width {architecture.width:g}, {head} the affine head",
-            data=f"{len(cohort.files)} scans of {cohort.subjects} subjects, without labels",
+            data=f"{len(cohort.files)} scans of {cohort.subjects} subjects, {labels}",
             grid=f"{shape} voxels of about {spacing} mm, "
             f"starting from the {'headers' if preprocessing.reach else 'centroids'}",
             training=f"{achievement.steps:,} steps in {achievement.seconds / 60:.1f} minutes "
-            f"on {self.device.type.upper()}",
+            f"on {self.device.type.upper()}{team}",
             validation=f"{self.settings.similarity} loss {achievement.initial_loss:.4g} before and "
             f"{achievement.loss:.4g} after, on {len(cohort.validation_pairs)} pairs of "
-            f"{cohort.validation_subjects} held-out subjects",
+            f"{cohort.validation_subjects} held-out subjects{self.accuracy(network)}",
             notes=self.settings.notes,
         )

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-EPOCH_STEPS = 100  # an epoch is the stretch from one validation to the next
-DECAY_AFTER_EPOCHS = 50
+DECAY_AFTER_EPOCHS = 50  # an epoch is the stretch from one validation to the next
 STOP_AFTER_EPOCHS = 100
 DECAY = 0.1
 

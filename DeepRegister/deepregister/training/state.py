@@ -1,6 +1,7 @@
 """All that changes while a network trains, and its round trip through a checkpoint."""
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -15,7 +16,13 @@ AVERAGED_STEPS = 500
 class TrainingState:
     """`network` takes the steps, `averaged` is validated, and `best` is the best of those."""
 
-    def __init__(self, network: nn.Module, learning_rate: float, average_weights: bool) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        learning_rate: float,
+        average_weights: bool,
+        halving_steps: float = math.inf,
+    ) -> None:
         self.network = network.train()
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.averaged)
@@ -24,7 +31,8 @@ class TrainingState:
         self.step = 0
         self.seconds = 0.0
         self.training_losses: list[float | None] = []  # one for each validation
-        self._learning_rate = learning_rate
+        self._learning_rate, self._halving_steps = learning_rate, halving_steps
+        self._plateau_rate = learning_rate
         self._averaged_steps = AVERAGED_STEPS if average_weights else 1
         self._followers = list(
             zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
@@ -35,6 +43,7 @@ class TrainingState:
         loss.backward()
         self.optimizer.step()
         self.step += 1
+        self._set_rate()
         share = 1 / min(self._averaged_steps, 1 + self.step / 20)  # early weights fade fast
         for average, current in self._followers:
             average.lerp_(current, share)
@@ -81,5 +90,9 @@ class TrainingState:
         return {"network": self.network, "averaged": self.averaged, "best": self.best}
 
     def _apply_schedule(self) -> None:
+        self._plateau_rate = self._learning_rate * self.schedule.rate_factor
+        self._set_rate()
+
+    def _set_rate(self) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"] = self._learning_rate * self.schedule.rate_factor
+            group["lr"] = self._plateau_rate / (1 + self.step / self._halving_steps)

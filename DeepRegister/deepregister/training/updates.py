@@ -14,6 +14,7 @@ class Update(TypedDict):
 
     stage: Literal["reading", "training"]
     fraction: float  # of this run, from 0 to 1
+    remaining_seconds: float | None  # at most; known from the first steps on
     step: int
     training_loss: float | None  # the mean of the latest steps
     validation_loss: float | None  # only where the update follows a validation

@@ -76,3 +76,35 @@ def test_too_little_data_is_refused(tmp_path):
         find_cohort(table(tmp_path, "fixed;moving", [["a.nii", "b.nii"], ["b.nii", "a.nii"]]), 0)
     with pytest.raises(InputError, match="line 2: moving is empty"):
         find_cohort(table(tmp_path, "fixed;moving", [["a.nii", ""]]), 0)
+
+
+@pytest.mark.parametrize(
+    ("scan", "labels"),
+    [
+        ("images/{}.nii.gz", "labels/{}.nii.gz"),
+        ("images/{}.nii.gz", "labels/{}.seg.nrrd"),
+        ("imagesTr/{}_0000.nii.gz", "labelsTr/{}.nii.gz"),
+        ("{}.v2.mha", "{}.v2_GT.nii"),
+    ],
+)
+def test_labels_are_found_by_name_and_some_scans_may_have_none(tmp_path, scan, labels):
+    touch(tmp_path, [*map(scan.format, "abcd"), *map(labels.format, "bd"), "a.v2_mask.nii"])
+    expected = {1: tmp_path / labels.format("b"), 3: tmp_path / labels.format("d")}
+    assert find_cohort(tmp_path, 0, with_labels=True).label_files == expected
+    assert not find_cohort(tmp_path, 0).label_files
+
+
+def test_labels_that_fit_no_scan_or_contradict_each_other_are_refused(tmp_path):
+    touch(tmp_path, [*map("images/{}.nii".format, "abcd"), "labels/other.nii"])
+    with pytest.raises(InputError, match="is named like a scan"):
+        find_cohort(tmp_path, 0, with_labels=True)
+    touch(tmp_path, ["labels/a.nii", "labels/a_seg.nrrd"])
+    with pytest.raises(InputError, match=r"both labels of a\.nii"):
+        find_cohort(tmp_path, 0, with_labels=True)
+    rows = [["t.nii", "a.nii", "x.nii", ""], ["t.nii", "b.nii", "", "y.nii"]]
+    header = "fixed;moving;fixed_labels;moving_labels"
+    found = find_cohort(table(tmp_path, header, rows), 0, with_labels=True).label_files
+    assert found == {0: tmp_path / "x.nii", 2: tmp_path / "y.nii"}
+    rows[1][2] = "y.nii"
+    with pytest.raises(InputError, match="other labels in an earlier row"):
+        find_cohort(table(tmp_path, header, rows), 0, with_labels=True)

@@ -1,5 +1,8 @@
 """The schedule, the loss's terms, the plan and the settings."""
 
+import re
+
+import numpy as np
 import pytest
 import torch
 
@@ -7,12 +10,14 @@ from deepregister import InputError
 from deepregister.geometry.grid import Grid
 from deepregister.networks.published import Prediction
 from deepregister.training.losses import regularization
-from deepregister.training.planning import plan_architecture, plan_preprocessing
+from deepregister.training.memory import Memory, group_limits_bytes
+from deepregister.training.planning import Planner
 from deepregister.training.schedule import Schedule
 from deepregister.training.settings import TrainingSettings
 from deepregister.training.state import TrainingState
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+AMPLE, BRAINS = Memory(1e12), [Grid.axis_aligned((180, 220, 180))]
 
 
 @pytest.mark.parametrize(
@@ -58,9 +63,13 @@ def test_each_term_of_the_loss_has_its_known_value(term, expected):
     assert value.item() == pytest.approx(expected)
 
 
+def plan(grids, device=CPU, memory=AMPLE, scans=20, processes=1, **options):
+    return Planner(TrainingSettings(**options), device, memory, processes).plan(grids, scans)
+
+
 def test_the_width_follows_the_device_and_the_time_unless_it_is_given():
     def width(device, **options):
-        return plan_architecture(TrainingSettings(**options), device).width
+        return plan(BRAINS, device, architecture="published", **options)[0].width
 
     assert [width(CPU, minutes=minutes) for minutes in (1, 15, 240)] == [0.125, 0.25, 0.5]
     assert width(CUDA, minutes=15) == 1
@@ -69,11 +78,45 @@ def test_the_width_follows_the_device_and_the_time_unless_it_is_given():
 
 def test_the_grid_follows_the_typical_scan_and_never_upsamples_thick_slices():
     grids = [Grid.axis_aligned((8, size, size), (10.0, 1.0, 1.0)) for size in (100, 120, 500)]
-    plan = plan_preprocessing(grids, TrainingSettings(spacing_mm=4.0), CPU)
-    assert (plan.shape, plan.detail_shape) == ((8, 30, 30), (8, 60, 60))
-    assert plan.spacing_mm == pytest.approx((10, 4, 4))
-    short, long = (plan_preprocessing(grids, TrainingSettings(minutes=m), CPU) for m in (15, 240))
+    _, given, _ = plan(grids, architecture="published", spacing_mm=4.0)
+    assert (given.shape, given.detail_shape) == ((8, 30, 30), (8, 60, 60))
+    assert given.spacing_mm == pytest.approx((10, 4, 4))
+    short, long = (plan(grids, architecture="published", minutes=m)[1] for m in (15, 240))
     assert short.spacing_mm[1] > 1.5 * long.spacing_mm[1]
+
+
+def test_a_pyramid_halves_thick_slices_last_and_its_lattices_reach_the_grids_ends():
+    grids = [Grid.axis_aligned((9, 100, 100), (10.0, 1.5, 1.5))]
+    architecture, preprocessing, _ = plan(grids, spacing_mm=1.5)
+    assert architecture.strides == [(1, 2, 2), (1, 2, 2), (1, 2, 2), (2, 2, 2)]
+    assert preprocessing.shape == (9, 97, 97)
+
+
+def test_the_grid_and_the_batch_shrink_to_fit_the_memory():
+    def voxels(**options):
+        return np.prod(plan(BRAINS, **{"minutes": 1e5} | options)[1].shape)
+
+    assert voxels() > voxels(memory=Memory(2e9)) > voxels(memory=Memory(2e9), batch_size=4)
+    assert voxels(memory=Memory(2e9)) > voxels(memory=Memory(2e9), scans=5000)
+    batches = [plan(BRAINS, CUDA, Memory(1e12, gpu), processes=2)[2] for gpu in (1e9, 8e10)]
+    assert batches == [2, 8]
+    with pytest.raises(InputError, match="needs more memory") as refusal:
+        plan(BRAINS, memory=Memory(1e9), spacing_mm=1.0)
+    advice_mm = float(re.search(r"; (\S+) fits", str(refusal.value))[1])
+    assert plan(BRAINS, memory=Memory(1e9), spacing_mm=advice_mm)[1].spacing_mm[0] > 1.5
+    with pytest.raises(InputError, match="no grid fits"):
+        plan(BRAINS, memory=Memory(1e3))
+
+
+def test_a_schedulers_memory_limit_is_found_above_the_process_group(tmp_path):
+    for name, text in {
+        "proc/self/cgroup": "0::/job/step\n",
+        "sys/fs/cgroup/job/memory.max": "4096\n",
+        "sys/fs/cgroup/job/step/memory.max": "max\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert group_limits_bytes(tmp_path) == [4096]
 
 
 @pytest.mark.parametrize(

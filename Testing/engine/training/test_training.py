@@ -1,5 +1,10 @@
 import json
+import os
+import re
 import shutil
+import socket
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
@@ -9,7 +14,7 @@ import pytest
 import torch
 
 from deepregister import InputError
-from deepregister.files.images import write_image
+from deepregister.files.images import read_image, write_image
 from deepregister.geometry.grid import Grid, affine_matrix
 from deepregister.geometry.image import Image
 from deepregister.geometry.resampling import resample
@@ -17,7 +22,7 @@ from deepregister.geometry.transform import Transform
 from deepregister.networks.archive import read_archive
 from deepregister.networks.model import load_model
 from deepregister.preparation import prepare
-from deepregister.training import loop
+from deepregister.training import loop, planning, precision, scans
 from deepregister.training.api import train_registration
 from deepregister.training.example import (
     EXAMPLE_GRID,
@@ -42,7 +47,13 @@ def output(tmp_path):
 
 @pytest.fixture
 def short_epochs(monkeypatch):
-    monkeypatch.setattr(loop, "EPOCH_STEPS", 5)
+    for name, recipe in planning.RECIPES.items():
+        monkeypatch.setitem(planning.RECIPES, name, replace(recipe, epoch_steps=5))
+
+
+@pytest.fixture(params=["pyramid", "published"])
+def brief(request):
+    return replace(BRIEF, architecture=request.param, width=0.125)
 
 
 def assert_same_run(first, second):
@@ -57,9 +68,9 @@ def validations(updates):
 
 
 def test_a_stopped_run_resumes_bit_for_bit_even_if_the_data_has_moved(
-    data, output, tmp_path, short_epochs
+    data, output, tmp_path, short_epochs, brief
 ):
-    settings, whole, first, second = replace(BRIEF, steps=42), [], [], []
+    settings, whole, first, second = replace(brief, steps=42), [], [], []
     train_registration(data, tmp_path / "whole", settings, on_update=whole.append)
     asked = count()
     stopped = train_registration(
@@ -97,7 +108,7 @@ def test_a_run_that_dies_resumes_from_its_last_checkpoint(
     assert_same_run(output, tmp_path / "whole")
 
 
-def test_a_run_ends_within_its_time(data, output, monkeypatch):
+def test_a_run_ends_within_its_time_and_tells_early_how_much_is_left(data, output, monkeypatch):
     clock = SimpleNamespace(seconds=0.0, monotonic=lambda: clock.seconds)
     training_loss = RegistrationTask.training_loss
 
@@ -109,6 +120,75 @@ def test_a_run_ends_within_its_time(data, output, monkeypatch):
     monkeypatch.setattr(RegistrationTask, "training_loss", takes_seven_seconds)
     summary = train_registration(data, output, replace(BRIEF, minutes=1))
     assert (summary["ending"], summary["steps"], summary["seconds"]) == ("time", 8, 56)
+    for minutes, remaining_seconds in ((60, 70), (1, 46)):
+        updates, settings = [], replace(BRIEF, minutes=minutes)
+        train_registration(data, output, settings, overwrite=True, on_update=updates.append)
+        first = next(update for update in updates if update["remaining_seconds"])
+        assert (first["step"], first["remaining_seconds"]) == (2, remaining_seconds)
+    assert "1 min left" in first["message"]
+
+
+def test_the_report_plots_every_validation_and_keeps_notes_as_text(data, output, short_epochs):
+    summary = train_registration(data, output, replace(BRIEF, notes="<b>knees</b>"))
+    page = loop.report_path(output).read_text("utf-8")
+    assert summary["message"] in page and "&lt;b&gt;knees" in page and "<b>" not in page
+    points = re.search(r'id="validation" points="(.*?)"', page)[1].split()
+    assert [float(point.split(",")[0]) for point in points] == [0, 375, 750, 900]  # of 12 steps
+
+
+def test_the_cache_spares_reading_and_notices_a_changed_or_damaged_file(
+    data, output, tmp_path, monkeypatch
+):
+    own, cache, read = shutil.copytree(data, tmp_path / "own"), tmp_path / "kept scans", []
+    train_registration(own, tmp_path / "whole", BRIEF)
+    train_registration(own, output, replace(BRIEF, steps=3, cache=str(cache)))
+    monkeypatch.setattr(scans, "read_image", lambda path: read.append(path) or read_image(path))
+    next(cache.iterdir()).write_bytes(b"damaged")
+    train_registration(own, output, replace(BRIEF, cache=str(cache)), resume=True)
+    assert len(read) == 1
+    assert_same_run(output, tmp_path / "whole")
+    assert not any(b"kept scans" in file.read_bytes() for file in tmp_path.glob("model.*"))
+    shutil.copy(own / "images" / "scan00.nrrd", own / "images" / "scan01.nrrd")
+    with pytest.raises(InputError, match="is not the data"):
+        train_registration(own, output, replace(BRIEF, cache=str(cache)), resume=True)
+
+
+def test_two_processes_under_torchrun_learn_what_one_does(data, output, tmp_path, monkeypatch):
+    """In float32 on both sides, since bfloat16 rounds a batch's gradient and its halves apart."""
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import sys\nfrom deepregister.cli import main\n"
+        "from deepregister.training import precision\n"
+        "precision._has_bfloat16 = lambda device: False\nsys.exit(main())"
+    )
+    monkeypatch.setattr(precision, "_has_bfloat16", lambda device: False)
+    settings = replace(BRIEF, batch_size=2, learning_rate=1e-3)
+    alone = train_registration(data, tmp_path / "alone", settings)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launch = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port={port}"
+    )
+    options = "--steps 12 --width 0.25 --spacing-mm 8 --similarity ncc --learning-rate 1e-3"
+    command = [sys.executable, *launch.split(), script, "train", "registration", data, "-o", output]
+    run = subprocess.run(
+        [*command, *options.split(), "--device", "cpu"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},  # the loopback
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("after 12 steps") == 1
+    assert "in 2 processes" in load_model(output).card.training
+    one, two = (
+        read_archive(f"{path}.checkpoint", "checkpoint") for path in (alone["model"], output)
+    )
+    assert two.description["recipe"] == one.description["recipe"]
+    assert np.abs(one.arrays["network.matchers.0.head.weight"]).max() > 1e-3
+    for name, array in one.arrays.items():
+        np.testing.assert_allclose(two.arrays[name], array, atol=2e-5, err_msg=name)
+    assert f"{alone['best_loss']:.4g}" in run.stdout
 
 
 def test_earlier_work_is_neither_overwritten_nor_resumed_in_another_way(data, output, tmp_path):
@@ -149,9 +229,11 @@ def test_diverged_weights_are_never_written(data, output, monkeypatch):
     assert not list(output.parent.iterdir())
 
 
-@pytest.mark.parametrize("similarity", ["mse", "local_ncc", "mutual_information", "mind"])
-def test_every_similarity_teaches_the_network(data, output, similarity):
-    settings = replace(BRIEF, similarity=similarity, steps=60, learning_rate=1e-3)
+@pytest.mark.parametrize(
+    "similarity", ["mse", "local_ncc", "combined", "mutual_information", "mind"]
+)
+def test_every_similarity_teaches_the_network(data, output, similarity, brief):
+    settings = replace(brief, similarity=similarity, steps=60, learning_rate=1e-3)
     summary = train_registration(data, output, settings)
     assert summary["best_loss"] < summary["initial_loss"]
 
@@ -166,11 +248,11 @@ def test_far_apart_scans_are_warped_in_use_as_in_training(tmp_path, output, monk
     monkeypatch.setattr(
         RegistrationTask, "validation_loss", lambda t, n: tasks.append(t) or -len(tasks)
     )
-    train_registration(tmp_path, output, BRIEF)
+    train_registration(tmp_path, output, replace(BRIEF, architecture="published", width=0.125))
     model, pair = load_model(output), prepare(images[0], images[1])
     assert model.preprocessing.reach == 0
 
-    example = tasks[0].example((0, 1))
+    example = tasks[0].example(tasks[0].draw((0, 1)))
     with torch.no_grad():
         in_training = tasks[0].warped(example, *model.network(example.images[None]))[0].numpy()
     moving = Image(pair.moving.values[0].numpy(), pair.moving.grid)
@@ -179,18 +261,18 @@ def test_far_apart_scans_are_warped_in_use_as_in_training(tmp_path, output, monk
     assert np.abs(in_use - pair.fixed.values[0].numpy()).mean() < 0.02
 
 
-def test_a_table_of_slices_trains_a_model_for_slices(tmp_path, output):
+def test_a_table_of_slices_trains_a_model_for_slices(tmp_path, output, brief):
     plane, random = Grid.axis_aligned((1, 32, 32), 2.0, (-31, -31, 0)), np.random.default_rng(0)
     for index in range(24):
         scan = example_scan(random.uniform(-3, 3, 3) * [1, 1, 0], plane)
         write_image(Image(scan.voxels, plane, 2), tmp_path / f"{index}.nrrd")
     table = tmp_path / "pairs.csv"
     table.write_text("fixed,moving\n" + "".join(f"{n}.nrrd,{n + 12}.nrrd\n" for n in range(12)))
-    train_registration(table, output, replace(BRIEF, steps=100, spacing_mm=4.0))
+    train_registration(table, output, replace(brief, steps=100, spacing_mm=4.0))
     model, shift_mm = load_model(output), np.array([3.0, -3.0, 0.0])
-    assert model.preprocessing.reach > 1
     pair = prepare(example_scan(np.zeros(3), plane), example_scan(shift_mm, plane))
-    assert np.linalg.norm(model.register(pair, Transform()).map_points([0, 0, 0]) - shift_mm) < 2
+    found_mm = model.register(pair, Transform.from_matrix(np.eye(4))).map_points([0, 0, 0])
+    assert np.linalg.norm(found_mm - shift_mm) < 2
 
     volume = example_scan(shift_mm)
     with pytest.raises(InputError, match="trained on 2D images"):
