@@ -43,7 +43,8 @@ class TrainSection(Section):
 
     @property
     def _output(self) -> Path:
-        return Path(self.parameters.get("trainOutput", "").strip()).expanduser()
+        text = self.parameters.get("trainOutput", "").strip()
+        return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises on a half-typed ~x)
 
     def refresh(self) -> None:
         super().refresh()
@@ -124,7 +125,7 @@ class TrainSection(Section):
         path = qt.QFileDialog.getSaveFileName(
             self.widget,
             title,
-            "model.safetensors",
+            str(Path(slicer.app.defaultScenePath, "model.safetensors")),
             nameFilter,
             None,
             qt.QFileDialog.DontConfirmOverwrite,
