@@ -67,7 +67,7 @@ def train_registration(
     settings = completed(settings)
     if settings.batch_size % team.size:
         raise InputError(f"{team.size} processes cannot share batch_size {settings.batch_size}")
-    cohort = find_cohort(data, settings.seed, with_labels=settings.label_weight > 0)
+    cohort = find_cohort(data, settings.seed, with_labels=settings.reads_labels)
     if team.leads:
         inputs = [data, *cohort.files, *cohort.label_files.values()]
         for path in (output, checkpoint_file, report_path(output)):

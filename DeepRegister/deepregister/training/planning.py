@@ -56,7 +56,6 @@ def completed(settings: TrainingSettings) -> TrainingSettings:
         similarity=recipe.similarity if settings.similarity == "auto" else settings.similarity,
         learning_rate=settings.learning_rate or recipe.learning_rate,
         steps=settings.steps or recipe.steps,
-        label_weight=settings.label_weight * (settings.architecture == "pyramid"),
     )
 
 
@@ -92,7 +91,7 @@ class Planner:
 
         def fits(grid: Grid, pairs: int) -> bool:
             kept = typical.coarsened(grid.finest_spacing_mm / recipe.oversampling)
-            scans_bytes = scan_count * kept.voxel_count * (6 if settings.label_weight else 4)
+            scans_bytes = scan_count * kept.voxel_count * (6 if settings.reads_labels else 4)
             voxel_bytes = recipe.step_bytes[0] + recipe.step_bytes[1] * self.width
             return self.memory.holds(scans_bytes, pairs * grid.voxel_count * voxel_bytes)
 

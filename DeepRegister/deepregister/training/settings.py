@@ -57,6 +57,10 @@ class TrainingSettings:
         if self.width > 4:
             raise InputError(f"width is {self.width}; it is a factor, from above 0 to 4")
 
+    @property
+    def reads_labels(self) -> bool:
+        return self.architecture == "pyramid" and self.label_weight > 0
+
     def for_the_record(self) -> dict[str, Any]:
         """What files store, which is never a path."""
         return {name: value for name, value in asdict(self).items() if name != "cache"}

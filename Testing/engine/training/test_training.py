@@ -53,7 +53,7 @@ def short_epochs(monkeypatch):
 
 @pytest.fixture(params=["pyramid", "published"])
 def brief(request):
-    return replace(BRIEF, architecture=request.param, width=0.125)
+    return replace(BRIEF, architecture=request.param, width=0.125, label_weight=5.0)
 
 
 def assert_same_run(first, second):
