@@ -153,6 +153,7 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/similarity/mind.py
   deepregister/similarity/modality.py
   deepregister/similarity/mutual_information.py
+  deepregister/threads.py
   deepregister/training/__init__.py
   deepregister/training/api.py
   deepregister/training/augmentation.py

@@ -17,11 +17,13 @@ from typing import BinaryIO
 sys.path[0] = str(Path(__file__).parents[2])  # Slicer does not pass its module paths on
 
 from deepregister.errors import InputError  # noqa: E402
+from deepregister.threads import share_cores  # noqa: E402
 from DeepRegisterLib.worker.channel import REPLY, REQUEST, Channel  # noqa: E402
 
 
 def main() -> None:
     faulthandler.enable()
+    share_cores()
     orders = _privateInput()
     channel = Channel(Path(json.loads(orders.readline())))
     waiting: queue.Queue[bytes] = queue.Queue()

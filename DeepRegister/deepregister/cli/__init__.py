@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import InputError
+from ..threads import share_cores
 from .parser import build_parser
 
 DONE, FAILED, BAD_INPUT, NO_MATCH, INTERRUPTED = 0, 1, 2, 3, 130
@@ -32,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _set_up_process() -> None:
+    share_cores()
     # Searching torch's and Numba's objects for garbage, on import and on exit, takes over a second.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from ..primitives import invert_displacement, sample
-from .grid import Grid, apply_matrix
+from .grid import Grid
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -33,7 +33,7 @@ class Affine:
     matrix: np.ndarray
 
     def map_points(self, points_mm: np.ndarray) -> np.ndarray:
-        return apply_matrix(self.matrix, points_mm)
+        return _times(self.matrix, points_mm).numpy()
 
     def inverse(self) -> "Affine":
         return Affine(np.linalg.inv(self.matrix))
@@ -56,7 +56,7 @@ class DisplacementField:
         return _mix(self.grid.world_to_voxel, torch.from_numpy(self.vectors_mm))
 
     def map_points(self, points_mm: np.ndarray) -> np.ndarray:
-        indices = torch.from_numpy(self.grid.to_voxel(points_mm).astype(np.float32))
+        indices = _times(self.grid.world_to_voxel, points_mm).float()
         return points_mm + sample(torch.from_numpy(self.vectors_mm), indices).numpy().T
 
     def inverse(self) -> "InverseField":
@@ -71,9 +71,10 @@ class InverseField:
 
     def map_points(self, points_mm: np.ndarray) -> np.ndarray:
         grid = self.field.grid
-        targets = torch.from_numpy(grid.to_voxel(points_mm).astype(np.float32))
+        targets = _times(grid.world_to_voxel, points_mm).float()
         steps = invert_displacement(self.field.vectors_voxels, targets) - targets
-        return points_mm + steps.numpy() @ grid.voxel_to_world[:3, :3].T
+        to_mm = torch.tensor(grid.voxel_to_world[:3, :3].T)
+        return torch.addmm(torch.from_numpy(points_mm), steps.double(), to_mm).numpy()
 
     def inverse(self) -> DisplacementField:
         return self.field
@@ -115,7 +116,7 @@ class Transform:
 
     def map_points(self, points_mm: ArrayLike) -> np.ndarray:
         """Map fixed points of shape (..., 3) to moving points."""
-        points = np.array(points_mm, dtype=float)
+        points = np.array(points_mm, dtype=float, order="C")
         mapped = points.reshape(-1, 3)
         for step in self.steps:
             mapped = step.map_points(mapped)
@@ -155,6 +156,12 @@ def slabs(grid: Grid) -> Iterator[tuple[slice, np.ndarray]]:
         stop = min(start + thickness, depth)
         shift_mm = start * grid.voxel_to_world[:3, 0]
         yield slice(start, stop), first_points_mm[: stop - start] + shift_mm
+
+
+def _times(matrix: np.ndarray, points: np.ndarray) -> torch.Tensor:
+    """By torch, since the threads of numpy's BLAS would fight those of the kernels in between."""
+    rows = torch.tensor(matrix[:3], dtype=torch.float64)
+    return torch.addmm(rows[:, 3], torch.from_numpy(points), rows[:, :3].T)
 
 
 def _mix(matrix: np.ndarray, vectors: torch.Tensor) -> torch.Tensor:
