@@ -23,6 +23,10 @@ from .rigid.verdict import judge
 from .settings import STAGES, RegistrationSettings
 
 SHARE_DONE_BEFORE = {"fcm": 0.02, "rigid": 0.1, "affine": 0.15, "network": 0.2, "deformable": 0.25}
+LABELLED_MODEL_NOTE = (
+    "The model was trained with labels, so its result was not refined: "
+    "matching intensities would undo what the labels taught."
+)
 
 
 def run(
@@ -49,7 +53,8 @@ def run(
         pass  # leave the handler first: its traceback holds the GPU's tensors
     torch.cuda.empty_cache()
     note = "The GPU ran out of memory, so the registration ran on the CPU."
-    return replace(run_on(torch.device("cpu")), notes=(note,))
+    outcome = run_on(torch.device("cpu"))
+    return replace(outcome, notes=(*outcome.notes, note))
 
 
 def run_on_pair(
@@ -67,6 +72,10 @@ def run_on_pair(
         from .networks.model import load_model  # most runs need neither it nor its imports
 
         model = load_model(settings.model, device)
+    notes: tuple[str, ...] = ()
+    if model and model.architecture.labels and "deformable" in names:
+        names.remove("deformable")
+        notes = (LABELLED_MODEL_NOTE,)
 
     # A deformable start is kept whole: the stages find what is left to do after it.
     kept = Transform()
@@ -98,7 +107,7 @@ def run_on_pair(
         stages.append(StageOutcome(name, result, time.perf_counter() - began))
 
     verdict = judge(pair, transform)
-    return Outcome(result, tuple(stages), verdict, start.fcm, similarity, str(device))
+    return Outcome(result, tuple(stages), verdict, start.fcm, similarity, str(device), notes)
 
 
 def _stage_names(settings: RegistrationSettings) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from deepregister import InputError
+from deepregister import InputError, register
 from deepregister.files.images import write_image
 from deepregister.files.labels import LabelMap, Segment, write_labels
 from deepregister.geometry.grid import Grid
@@ -46,6 +46,9 @@ def test_labels_teach_what_a_stiff_similarity_does_not_though_some_scans_have_no
         transform = model.register(prepare(fixed, moving), Transform())
         carried = resample(labels, transform, EXAMPLE_GRID, "nearest").voxels
         dice[weight] = 2 * (carried * truth.voxels).sum() / (carried.sum() + truth.voxels.sum())
+        outcome = register(fixed, moving, model=tmp_path / "model").outcome
+        assert outcome.stages[-1].name == ("network" if weight else "deformable")
+        assert any("not refined" in note for note in outcome.notes) == bool(weight)
     assert dice[20.0] > max(0.6, dice[0.0] + 0.1)
     assert "18 of them with labels" in model.card.data
     before, after = re.search(r"Dice (\S+) before and (\S+) after", model.card.validation).groups()
