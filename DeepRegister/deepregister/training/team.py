@@ -1,5 +1,6 @@
 """The processes that `torchrun` has started for one training. A lone process is a team of one."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -48,7 +49,11 @@ class Team:
         distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
         try:
             yield device
+            distributed.barrier()
         finally:
+            # Gloo's threads end only with the last user of the group. One that is still freeing
+            # a tensor when Python exits aborts the process.
+            gc.collect()
             distributed.destroy_process_group()
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
