@@ -54,9 +54,16 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/cli/demo.py
   deepregister/cli/evaluate.py
   deepregister/cli/export.py
+  deepregister/cli/grammar/__init__.py
+  deepregister/cli/grammar/atlas.py
+  deepregister/cli/grammar/batch.py
+  deepregister/cli/grammar/classifier.py
+  deepregister/cli/grammar/common.py
+  deepregister/cli/grammar/networks.py
+  deepregister/cli/grammar/registration.py
+  deepregister/cli/grammar/transforms.py
   deepregister/cli/inputs.py
   deepregister/cli/options.py
-  deepregister/cli/parser.py
   deepregister/cli/register.py
   deepregister/cli/terminal.py
   deepregister/cli/train.py

@@ -8,6 +8,13 @@ __version__ = "0.1.0"
 _MODULE_OF = {
     "register": "api",
     "load_result": "api",
+    "register_sequence": "sequences.api",
+    "register_batch": "batch.api",
+    "segment": "atlas.api",
+    "train_atlas": "atlas.api",
+    "train_classifier": "classifier.api",
+    "classify": "classifier.api",
+    "train_registration": "training.api",
     "RegistrationResult": "result",
     "InputError": "errors",
     "RegistrationSettings": "settings",

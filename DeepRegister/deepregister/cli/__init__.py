@@ -10,7 +10,7 @@ from importlib import import_module
 
 from ..errors import InputError
 from ..threads import share_cores
-from .parser import build_parser
+from .grammar import build_parser
 
 DONE, FAILED, BAD_INPUT, NO_MATCH, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _set_up_process()
     try:
         options = build_parser().parse_args(arguments)
-        return import_module(f".{options.command}", __name__).run(options)
+        return import_module(f".{options.module}", __name__).run(options)
     except InputError as error:
         return _stop(str(error), BAD_INPUT)
     except OSError as error:

@@ -10,7 +10,8 @@ from ..files.images import write_image
 from ..files.labels import LabelMap, Segment, write_labels
 from ..files.landmarks import Landmarks, write_landmarks
 from . import register
-from .parser import SIDES, build_parser
+from .grammar import build_parser
+from .grammar.common import SIDES
 
 SCAN, LABELS, LANDMARKS = "{}.nii.gz", "{}_labels.seg.nrrd", "{}_landmarks.csv"
 

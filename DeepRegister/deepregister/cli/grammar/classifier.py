@@ -1,0 +1,5 @@
+from .common import Commands
+
+
+def add_commands(commands: Commands, tasks: Commands) -> None:
+    pass
