@@ -13,7 +13,14 @@ from .jobs import JobError
 
 TORCH_VERSIONS = ">=2.2"
 TORCH = f"torch{TORCH_VERSIONS}"
-NOT_SHIPPED = ("jinja2>=3.1", "matplotlib>=3.8", "numba>=0.60", "safetensors>=0.4", "tqdm>=4.66")
+NOT_SHIPPED = (
+    "jinja2>=3.1",
+    "matplotlib>=3.8",
+    "numba>=0.60",
+    "safetensors>=0.4",
+    "scikit-learn>=1.4",
+    "tqdm>=4.66",
+)
 OLD_NUMPY = "numpy>=1.26,<2"
 
 

@@ -7,7 +7,8 @@ import slicer
 from ..demo import loadDemo
 from ..parameters import Parameters
 from ..registration import RegistrationLogic
-from .options import AdvancedSection, InputsSection, ModelSection
+from .model import ModelSection
+from .options import AdvancedSection, InputsSection
 from .pair import PairSection
 from .panel import Panel
 from .results import ResultsSection

@@ -1,4 +1,4 @@
-"""The folded sections: masks and landmarks, the model, and advanced settings."""
+"""The folded sections: masks and landmarks, and advanced settings."""
 
 from typing import TYPE_CHECKING
 
@@ -19,25 +19,6 @@ class InputsSection(Section):
     def __init__(self, panel: "Panel") -> None:
         super().__init__(panel, "DeepRegisterInputs.ui")
         self.bindNodes(*(role for role in CLASSES if role not in ("fixed", "moving")))
-
-
-class ModelSection(Section):
-    def __init__(self, panel: "Panel") -> None:
-        super().__init__(panel, "DeepRegisterModel.ui")
-        self.bindSettings(RegistrationSettings)
-        self.ui.browseModelButton.connect("clicked()", self._browse)
-
-    def refresh(self) -> None:
-        super().refresh()
-        isDeformable = self.parameters.get("until", "deformable") == "deformable"
-        self.ui.modelControls.enabled = isDeformable
-        self.ui.modelReasonLabel.visible = not isDeformable
-
-    def _browse(self) -> None:
-        nameFilter = _("Models") + " (*.safetensors);;" + _("All files") + " (*)"
-        path = qt.QFileDialog.getOpenFileName(self.widget, _("Choose a model"), "", nameFilter)
-        if path:
-            self.parameters.set("model", path)
 
 
 class AdvancedSection(Section):

@@ -10,9 +10,10 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 sys.path[0] = str(Path(__file__).parents[2])  # Slicer does not pass its module paths on
 
@@ -33,21 +34,26 @@ def main() -> None:
 
     import torch  # only now: these take seconds, in which Cancel must work
 
-    from DeepRegisterLib.worker import tasks
-
+    _findTask("register")  # so that the first registration need not wait for its imports
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     channel.emit(gpus=[torch.cuda.get_device_name(index) for index in range(count)])
     while waiting.get():
-        _runJob(channel, tasks)
+        _runJob(channel)
         torch.cuda.empty_cache()
 
 
-def _runJob(channel: Channel, tasks: ModuleType) -> None:
+def _findTask(name: str) -> Callable[..., Any]:
+    """`atlas.segment` is a function of worker/atlas.py; a bare name is one of worker/tasks.py."""
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"DeepRegisterLib.worker.{module or 'tasks'}"), function)
+
+
+def _runJob(channel: Channel) -> None:
     try:
         with (channel.folder / REQUEST).open("rb") as file:
             task, arguments = pickle.load(file)
         (channel.folder / REQUEST).unlink()  # now, so that not even a power cut leaves the scans
-        reply = getattr(tasks, task)(channel, **arguments)
+        reply = _findTask(task)(channel, **arguments)
         with (channel.folder / REPLY).open("wb") as file:
             pickle.dump(reply, file, protocol=5)
     except (InputError, OSError) as error:
