@@ -21,6 +21,7 @@ from ..files.atomic import atomic_file
 from ..files.paths import PathLike, existing
 
 FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "models"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,23 @@ class Archive:
             staged.write_bytes(save(arrays, metadata))
 
 
+def bundled_models() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.safetensors"))
+
+
+def model_file(name_or_path: PathLike) -> Path:
+    """A bundled model's name means that model; a file of the same name is `./name`."""
+    if name_or_path in bundled_models():
+        return BUNDLED / f"{name_or_path}.safetensors"
+    return existing(name_or_path)
+
+
 def read_archive(path: PathLike, kind: str) -> Archive:
-    if existing(path).is_dir():
+    source = model_file(path) if kind == "model" else existing(path)
+    if source.is_dir():
         raise InputError(f"{path} is a folder, not a {kind} file")
     try:
-        with safe_open(existing(path), framework="numpy") as file:
+        with safe_open(source, framework="numpy") as file:
             metadata = file.metadata() or {}
             if "deepregister" not in metadata:
                 raise InputError(f"{path} holds weights, but is not a DeepRegister {kind}")
