@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..geometry.grid import Grid, affine_matrix
 from ..geometry.image import Image
 from . import itk
+from .paths import is_dicom_file
 
 SAME_PLACE_MM = 0.01
 EVEN_STEPS = 0.05  # share of a step by which a slice may miss its place: positions are rounded
@@ -92,9 +93,7 @@ def _stacks(files: list[Path]) -> list[list[Slice]]:
 
 def _slices(path: Path) -> list[Slice]:
     """The file's slices; none if it is no DICOM image, or has no position."""
-    with path.open("rb") as file:
-        is_marked = file.read(132)[128:] == b"DICM"
-    if path.name.startswith("._") or not (is_marked or path.suffix.lower() in (".dcm", ".ima")):
+    if not is_dicom_file(path):
         return []
     try:
         with path.open("rb") as file:

@@ -12,7 +12,7 @@ from ..geometry.grid import Grid, affine_matrix, as_shape
 from ..geometry.image import Image
 from . import itk, nifti
 from .atomic import atomic_file
-from .paths import PathLike, ending, existing
+from .paths import PathLike, ending, existing, is_dicom_file
 
 VOLUME_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 PICTURE_ENDINGS = (".png", ".tif", ".tiff")
@@ -155,10 +155,7 @@ def _open(name: str, path: Path) -> sitk.ImageFileReader:
 
 
 def _is_dicom(path: Path) -> bool:
-    if path.is_dir():
-        return True
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM" or ending(path) in (".dcm", ".ima")
+    return path.is_dir() or is_dicom_file(path)
 
 
 def _one_frame(frames: list[Image], name: str, frame: int | None, option: str) -> Image:

@@ -25,6 +25,14 @@ def existing(path: PathLike) -> Path:
     return found
 
 
+def is_dicom_file(path: Path) -> bool:
+    """By its mark or its ending. macOS leaves a `._NAME` of its own beside each file."""
+    if path.name.startswith("._"):
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM" or ending(path) in (".dcm", ".ima")
+
+
 def read_text(path: PathLike) -> str:
     try:
         return existing(path).read_text(encoding="utf-8-sig")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -38,12 +39,16 @@ class Row:
 
     def path(self, column: str) -> Path | None:
         """The existing file that a cell names, relative to the table. None if the cell is empty."""
-        if not (text := self.cells.get(column, "")):
-            return None
-        path = self.table.parent / Path(text.replace("\\", "/")).expanduser()
-        if not path.exists():
-            raise self.error(f"{column} is {text}, but {path} does not exist")
+        path = self.place(column)
+        if path and not os.path.exists(path):  # noqa: PTH110  (Path's own raises on a long name)
+            raise self.error(f"{column} is {self.cells[column]}, but {path} does not exist")
         return path
+
+    def place(self, column: str) -> Path | None:
+        """`path`, whether or not there is such a file."""
+        text = self.cells.get(column, "").replace("\\", "/")
+        # Path's own expanduser raises for a name such as ~scan.nii.
+        return self.table.parent / os.path.expanduser(text) if text else None  # noqa: PTH111
 
 
 def read_table(path: PathLike, required: Sequence[str]) -> list[Row]:
