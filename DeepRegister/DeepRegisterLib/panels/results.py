@@ -9,13 +9,12 @@ from ..i18n import _
 from ..outputs import ERROR_KEYS
 from ..result import Result
 from ..views import COMPARISONS, DEFORMATIONS, ResultViews
-from .section import Section, setText
+from .section import Section, fillTable, setText
 
 if TYPE_CHECKING:
     from .panel import Panel
 
 FLICKER_MILLISECONDS = 500
-MOST_VISIBLE_ROWS = 7
 
 
 def viewHints() -> dict[str, str]:
@@ -152,7 +151,7 @@ class ResultsSection(Section):
             for point in errors["points"]
         ]
         titles = [f"{names[key]}\n{states[state]}" for state, key in columns]
-        _fill(self.ui.landmarkTable, [_("Point"), *titles], rows)
+        fillTable(self.ui.landmarkTable, [_("Point"), *titles], rows)
 
     def _showDice(self, scores: dict[str, Any] | None) -> None:
         self.ui.diceGroup.visible = scores is not None
@@ -162,7 +161,7 @@ class ResultsSection(Section):
             [label["name"], *(f"{label[state]['dice']:.3f}" for state in ("before", "after"))]
             for label in scores["labels"]
         ]
-        _fill(self.ui.diceTable, [_("Segment"), _("Dice before"), _("Dice after")], rows)
+        fillTable(self.ui.diceTable, [_("Segment"), _("Dice before"), _("Dice after")], rows)
         self.ui.diceTable.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         alone = _("In one scan only: {names}.").format(names=", ".join(scores["unpaired"]))
         setText(self.ui.unpairedLabel, alone if scores["unpaired"] else "")
@@ -172,18 +171,3 @@ class ResultsSection(Section):
         setText(
             self.ui.jacobianLabel, "" if summary["linear"] else text.format(**summary["jacobian"])
         )
-
-
-def _fill(table: Any, titles: list[str], rows: list[list[str]]) -> None:
-    table.columnCount, table.rowCount = len(titles), len(rows)
-    table.setHorizontalHeaderLabels(titles)
-    for row, cells in enumerate(rows):
-        for column, text in enumerate(cells):
-            item = qt.QTableWidgetItem(text)
-            if column:
-                item.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
-            table.setItem(row, column, item)
-    header = table.horizontalHeader()
-    table.resizeColumnsToContents()
-    rowsHeight = table.rowHeight(0) * min(len(rows), MOST_VISIBLE_ROWS)
-    table.setFixedHeight(header.sizeHint.height() + rowsHeight + 2 * table.frameWidth)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .panel import Panel
 
 UI_FOLDER = Path(__file__).parents[2] / "Resources" / "UI"
+MOST_VISIBLE_ROWS = 7
 VALUE_OF_CLASS = {  # the property, and the signal of its change
     "QCheckBox": ("checked", "toggled(bool)"),
     "QDoubleSpinBox": ("value", "valueChanged(double)"),
@@ -172,6 +173,21 @@ def setReason(button: Any, label: Any, reason: str) -> None:
     """Disable a button for a reason, which the user can read."""
     button.enabled = not reason
     setText(label, reason)
+
+
+def fillTable(table: Any, titles: list[str], rows: list[list[str]]) -> None:
+    table.columnCount, table.rowCount = len(titles), len(rows)
+    table.setHorizontalHeaderLabels(titles)
+    for row, cells in enumerate(rows):
+        for column, text in enumerate(cells):
+            item = qt.QTableWidgetItem(text)
+            if column:
+                item.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
+            table.setItem(row, column, item)
+    header = table.horizontalHeader()
+    table.resizeColumnsToContents()
+    rowsHeight = table.rowHeight(0) * min(len(rows), MOST_VISIBLE_ROWS)
+    table.setFixedHeight(header.sizeHint.height() + rowsHeight + 2 * table.frameWidth)
 
 
 def sentence(text: str) -> str:
