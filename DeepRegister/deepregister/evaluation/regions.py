@@ -34,6 +34,7 @@ class RegionChange:
     jacobian_sd: float
     jacobian_min: float
     jacobian_max: float
+    folded_share: float
 
 
 def regional_change(jacobian: Image, labels: LabelMap | None = None) -> list[RegionChange]:
@@ -75,4 +76,5 @@ def _change(segment: Segment, determinants: np.ndarray, jacobian: Image) -> Regi
         jacobian_sd=float(determinants.std()),
         jacobian_min=float(determinants.min()),
         jacobian_max=float(determinants.max()),
+        folded_share=float(np.mean(determinants <= 0)),
     )
