@@ -1,77 +1,34 @@
-"""Training a registration network from Slicer."""
+"""Training from Slicer."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from deepregister.training.settings import TrainingSettings
 
-from .dependencies import requireReady
+from .background import BackgroundLogic, PathLike, absolute
 from .i18n import _
-from .jobs import Job, Worker
-from .nodes import Node, Scene
+from .jobs import Job
+from .nodes import Node
 from .nodes.tables import fillChart, plotColumn, writeTable
 from .outputs import AFTER_COLOR, BEFORE_COLOR
-from .record import KIND_ATTRIBUTE, Record, addRecordNode, recordNodes
-
-KIND = "Training"
 
 
-def hasCheckpoint(model: Path) -> bool:
-    """Whether the training of this model can be resumed."""
-    return os.path.isfile(f"{model}.checkpoint")  # noqa: PTH113  (it never raises)
-
-
-class TrainingLogic:
-    """It has a worker of its own, so that registrations need not wait for hours."""
-
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        self.worker = Worker()
+class TrainerLogic(BackgroundLogic):
+    """A subclass's `start` returns a job whose updates hold the losses."""
 
     def train(self, *arguments: Any, **options: Any) -> dict[str, Any]:
-        """`start`, and wait for the summary. Its `model` is the file to register with."""
+        """`start`, and wait for the summary. Its `model` is the file that was written."""
         job = self.start(*arguments, **options)
         summary = job.wait()
         self.plotLoss(job)
         return summary
 
-    def start(
-        self,
-        data: str | os.PathLike[str],
-        model: str | os.PathLike[str],
-        settings: TrainingSettings | None = None,
-        *,
-        resume: bool = False,
-        overwrite: bool = False,
-        **options: Any,
-    ) -> Job[dict[str, Any]]:
-        """`data` is a folder of scans or a table of pairs; `options` are single settings."""
-        requireReady()
-        arguments = {
-            "data": Path(data).expanduser().absolute(),
-            "output": Path(model).expanduser().absolute(),
-            "settings": replace(settings or TrainingSettings(), **options),
-            "resume": resume,
-            "overwrite": overwrite,
-        }
-
-        def finish(summary: dict[str, Any]) -> dict[str, Any]:
-            self.worker.stopIfIdle()  # gives the scans' memory back
-            return summary
-
-        return Job(self.worker, "train", arguments, finish)
-
-    def stop(self, job: Job) -> None:
-        """Have the job save the model and a checkpoint, and end."""
-        self.worker.askToStop(job)
+    def start(self, *arguments: Any, **options: Any) -> Job[dict[str, Any]]:
+        raise NotImplementedError
 
     def plotLoss(self, job: Job) -> Node:
         """Bring the chart node of the losses up to date."""
-        nodes = [n for n in recordNodes(self.scene) if n.GetAttribute(KIND_ATTRIBUTE) == KIND]
-        record = Record(nodes[0] if nodes else addRecordNode(self.scene, KIND))
-        curves = []
+        record, curves = self._record(), []
         for key, title, color in (
             ("training_loss", _("Training loss"), BEFORE_COLOR),
             ("validation_loss", _("Validation loss"), AFTER_COLOR),
@@ -87,3 +44,29 @@ class TrainingLogic:
         chart = record.output("chart", "vtkMRMLPlotChartNode", _("Loss plot"))
         fillChart(chart, curves, _("Training"), _("Step"), _("Loss"))
         return chart
+
+
+class TrainingLogic(TrainerLogic):
+    """Trains a registration network."""
+
+    kind = "Training"
+
+    def start(
+        self,
+        data: PathLike,
+        model: PathLike,
+        settings: TrainingSettings | None = None,
+        *,
+        resume: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Job[dict[str, Any]]:
+        """`data` is a folder of scans or a table of pairs; `options` are single settings."""
+        arguments = {
+            "data": absolute(data),
+            "output": absolute(model),
+            "settings": replace(settings or TrainingSettings(), **options),
+            "resume": resume,
+            "overwrite": overwrite,
+        }
+        return self._startLong("training.train", arguments, dict)

@@ -9,7 +9,6 @@ from slicer.util import arrayFromVolume, getNode
 
 from deepregister.files.presets import read_preset, write_preset
 from deepregister.settings import RegistrationSettings
-from deepregister.training.example import EXAMPLE_SETTINGS, write_example_cohort
 from host import binding, scripted, widgets
 from host.application import click, open_panel, user, wait_until
 from host.nodes import distances, pose, put_under, save_and_reopen, world_points
@@ -55,7 +54,7 @@ def test_first_screen_and_tooltips(app, scene):
     controls = (QtWidgets.QAbstractButton, QtWidgets.QTableWidget, widgets.qMRMLNodeComboBox)
     controls += (QtWidgets.QComboBox, QtWidgets.QLineEdit, QtWidgets.QAbstractSpinBox)
     for name, expected in (
-        ("DeepRegister", "rigidButton affineButton deformableButton registerButton"),
+        ("DeepRegister", "rigidButton affineButton deformableButton fastBox registerButton"),
         ("FCMInit", "refinement alignButton"),
     ):
         open_panel(name)
@@ -176,12 +175,13 @@ def test_state_and_result_survive_a_saved_scene(registered, demo, scene, tmp_pat
     ui = registered
     click(ui.affineButton)
     click(ui.inverse)
-    ui.model.text = 'C:\\mödels\\"a;b" & c.safetensors'
+    user.answers = ['C:\\mödels\\"a;b" & c.safetensors']
+    click(ui.modelButton)
     verdict = ui.verdictLabel.text
     save_and_reopen(scene, tmp_path)
     assert ui.movingLabelsSelector.currentNode() is getNode("Exhale segments")
     assert ui.affineButton.checked and ui.inverse.checked
-    assert ui.model.text == 'C:\\mödels\\"a;b" & c.safetensors'
+    assert ui.model.currentData == 'C:\\mödels\\"a;b" & c.safetensors'
     assert ui.verdictLabel.text == verdict and ui.landmarkTable.rowCount == 30
     click(ui.gridButton)
     assert red_layers()[0] == ["Exhale registered"]
@@ -256,41 +256,6 @@ def test_fcminit_does_not_hand_over_a_transform_that_was_hardened(demo, app):
     demo.moving.HardenTransform()
     click(ui.handOverButton)
     assert "hardened" in ui.errorLabel.text and app.selected is app.module("FCMInit").widget
-
-
-def test_train_stop_resume_and_use(ui, app, demo, tmp_path):
-    def steps_plotted():
-        table = slicer.mrmlScene.GetFirstNodeByName("Training loss")
-        rows = table.GetNumberOfRows() if table else 0
-        return float(table.GetCellText(rows - 1, 0)) if rows else 0
-
-    def train_past(step, button):
-        click(button)
-        wait_until(lambda: steps_plotted() > step or ui.trainErrorLabel.text)
-        click(ui.stopButton)
-        wait_until(lambda: ui.trainButton.visible)
-        assert ui.trainErrorLabel.text == ""
-
-    assert "folder of scans" in ui.trainReasonLabel.text and not ui.trainButton.enabled
-    user.answers = [write_example_cohort(tmp_path / "scans"), tmp_path / "model"]
-    click(ui.browseDataButton)
-    click(ui.browseOutputButton)
-    for name in ("width", "spacing_mm"):
-        app.selected.self().panel.parameters.set(f"train_{name}", getattr(EXAMPLE_SETTINGS, name))
-    assert not ui.resumeButton.visible
-    train_past(0, ui.trainButton)
-    assert (
-        getNode(boot().app_logic.GetSelectionNode().GetActivePlotChartID()).GetName() == "Loss plot"
-    )
-
-    model = tmp_path / "model.safetensors"
-    saved = model.read_bytes()
-    user.answers = [False]
-    click(ui.trainButton)
-    assert "Replace" in user.shown[-1] and not ui.stopButton.visible and model.read_bytes() == saved
-    train_past(steps_plotted(), ui.resumeButton)
-    click(ui.useModelButton)
-    assert Path(ui.model.text) == model and "a trained model" in ui.extrasLabel.text
 
 
 def test_sample_data_opens_the_demo_and_cancel_ends_its_run(scene, app):

@@ -7,6 +7,7 @@ from deepregister.settings import STAGES
 
 from ..i18n import _
 from ..jobs import Job
+from .model import GENERAL_MODEL
 from .section import Section, sentence, setReason, setText
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ class PairSection(Section):
         super().__init__(panel, "DeepRegister.ui")
         self.bindNodes("fixed", "moving")
         self.bindButtons({s: getattr(self.ui, f"{s}Button") for s in STAGES}, "until", "deformable")
+        self.ui.fastBox.connect("clicked(bool)", self._setFast)
         self.ui.registerButton.connect(
             "clicked()", lambda: panel.status.watcher.run(self._start, panel.results.present)
         )
@@ -25,8 +27,16 @@ class PairSection(Section):
     def refresh(self) -> None:
         super().refresh()
         self.ui.fcmButton.visible = self.ui.fcmButton.checked  # only a preset asks for it
+        self.ui.fastBox.enabled = self.ui.deformableButton.checked
+        self.ui.fastBox.checked = not self.parameters.get("refine", True)
         setReason(self.ui.registerButton, self.ui.reasonLabel, whyNotRegister(self))
         setText(self.ui.extrasLabel, self._extras())
+
+    def _setFast(self, isFast: bool) -> None:
+        """The bundled model comes and goes with the tick; a model of the user's stays."""
+        if self.parameters.get("model", "") in (None, "", GENERAL_MODEL):
+            self.parameters.set("model", GENERAL_MODEL if isFast else "")
+        self.parameters.set("refine", not isFast)
 
     def _start(self) -> Job:
         return self.panel.logic.start(
@@ -39,7 +49,9 @@ class PairSection(Section):
     def _extras(self) -> str:
         """What steers the result from within the folded sections."""
         inputs = self.parameters.inputs()
-        usesModel = self.parameters.get("model", "") and self.ui.deformableButton.checked
+        model = self.parameters.get("model", "")
+        isSaidByFast = model == GENERAL_MODEL and self.ui.fastBox.checked
+        usesModel = model and self.ui.deformableButton.checked and not isSaidByFast
         extras = [
             text
             for text, isUsed in (
