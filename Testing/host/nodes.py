@@ -79,3 +79,40 @@ def save_and_reopen(scene, folder):
     assert scene.WriteToMRB(str(folder / "scene.mrb"))
     scene.Clear(0)
     assert scene.ReadFromMRB(str(folder / "scene.mrb"), True)
+
+
+def make_oblique(demo):
+    """The fixed scan also becomes left-handed, by storing its slices in reverse."""
+    voxels = slicer.util.arrayFromVolume(demo.fixed)
+    slicer.util.updateVolumeFromArray(demo.fixed, voxels[::-1].copy())
+    matrix, reverse = vtk.vtkMatrix4x4(), np.diag([1.0, 1, -1, 1])
+    reverse[2, 3] = len(voxels) - 1
+    demo.fixed.GetIJKToRASMatrix(matrix)
+    flipped = slicer.util.arrayFromVTKMatrix(matrix) @ reverse
+    demo.fixed.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(flipped))
+    for side, turn in (
+        ("fixed", pose(20, (5, 9, -7))),
+        ("moving", pose(-35, (30, 0, 8), (3, 1, 0))),
+    ):
+        for node in side_of(demo, side):
+            node.ApplyTransform(turn)
+
+
+def dice_of(name, first, second, reference):
+    a, b = (
+        slicer.util.arrayFromSegmentBinaryLabelmap(
+            node, node.GetSegmentation().GetSegmentIdBySegmentName(name), reference
+        )
+        > 0
+        for node in (first, second)
+    )
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def label_map(scene, segmentation, reference):
+    node = scene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
+    assert slicer.vtkSlicerSegmentationsModuleLogic.ExportVisibleSegmentsToLabelmapNode(
+        segmentation, node, reference
+    )
+    node.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeLabels")
+    return node
