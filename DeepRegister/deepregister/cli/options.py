@@ -4,6 +4,9 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
+from ..files.presets import read_preset, with_values
+from ..settings import RegistrationSettings
+
 
 def add_settings(parser: argparse.ArgumentParser, settings_class: Any) -> None:
     """An option that is not given stays out of the namespace, so a preset's value survives."""
@@ -28,3 +31,9 @@ def add_settings(parser: argparse.ArgumentParser, settings_class: Any) -> None:
 def given_settings(options: argparse.Namespace, settings_class: Any) -> dict[str, Any]:
     names = (definition.name for definition in fields(settings_class))
     return {name: getattr(options, name) for name in names if name in options}
+
+
+def registration_settings(options: argparse.Namespace) -> RegistrationSettings:
+    """The preset's, or else the defaults, under the options that were given."""
+    preset = read_preset(options.preset) if options.preset else RegistrationSettings()
+    return with_values(preset, given_settings(options, RegistrationSettings))

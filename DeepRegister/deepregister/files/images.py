@@ -1,6 +1,9 @@
 """Images: NIfTI, NRRD, MetaImage, DICOM, PNG, TIFF and whatever else ITK reads."""
 
+import glob
 import math
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from .paths import PathLike, ending, existing, is_dicom_file
 
 VOLUME_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 PICTURE_ENDINGS = (".png", ".tif", ".tiff")
+DETACHED_ENDINGS = (".mhd", ".nhdr", ".hdr", ".img")  # the voxels and the header are two files
 
 ROUNDING_VOXELS = 0.1  # a shear below this comes from the few decimals of a header
 
@@ -85,6 +89,27 @@ def read_sitk(path: Path) -> sitk.Image:
             return reader.Execute()
         nifti.check_complete(reader, path)
         return nifti.with_nans(reader.Execute(), reader, path)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every file that reading `path` may use: a series' slices, or a header's data."""
+    if _is_dicom(path):
+        nearby = path.rglob("*") if path.is_dir() else path.parent.iterdir()
+        slices = sorted(file for file in nearby if file.is_file() and is_dicom_file(file))
+        return slices if path.is_dir() else [path, *slices]
+    if ending(path) not in DETACHED_ENDINGS:
+        return [path]
+    # A header may name its data, list it or give a pattern.
+    header = path.read_text("utf-8", errors="replace") if ending(path) != ".img" else ""
+    named = re.split(r"(?im)^(?:ElementDataFile\s*=|data ?file:)", header)[1:]
+    lines = [line.strip() for text in named for line in text.splitlines()]
+    patterns = [
+        re.sub(r"%\d*d", "*", glob.escape(line.split()[0])) for line in lines if "%" in line
+    ]
+    candidates = {path.parent / line for line in lines}
+    for pattern in (f"{glob.escape(path.stem)}.*", *patterns):
+        candidates.update(path.parent.glob(pattern))
+    return sorted(filter(os.path.isfile, candidates))
 
 
 def write_image(image: Image, path: PathLike) -> None:

@@ -1,6 +1,7 @@
 """Presets: settings in a JSON file, shared by the panel and the shell. Standard library only."""
 
 import json
+import os
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -48,4 +49,7 @@ def with_values(settings: RegistrationSettings, values: dict[str, Any]) -> Regis
     known = [definition.name for definition in fields(settings)]
     if unknown := [name for name in values if name not in known]:
         raise InputError(f"there is no setting {unknown[0]!r}; choose from {', '.join(known)}")
-    return replace(settings, **values)
+    texts = {
+        name: os.fspath(value) for name, value in values.items() if isinstance(value, os.PathLike)
+    }
+    return replace(settings, **values | texts)

@@ -9,12 +9,13 @@ from .atomic import check_output, write_text
 from .paths import PathLike
 
 FORMAT_VERSION = 1
-TRANSFORM, WARPED, SUMMARY, REPORT = "transform.h5", "warped.nii.gz", "result.json", "report.html"
+FILES = ("transform.h5", "warped.nii.gz", "result.json", "report.html")
+TRANSFORM, WARPED, SUMMARY, REPORT = FILES
 
 
 def check_folder(folder: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
     sources = list(inputs)
-    for name in (TRANSFORM, WARPED, SUMMARY, REPORT):
+    for name in FILES:
         check_output(Path(folder).expanduser() / name, overwrite=overwrite, inputs=sources)
 
 

@@ -1,0 +1,1 @@
+"""Registers whole cohorts. Only the child processes import torch."""

@@ -1,0 +1,69 @@
+"""One case, from its files to its folder."""
+
+from dataclasses import replace
+
+import numpy as np
+import PIL.Image
+
+from ..api import register
+from ..evaluation.truth import pair_labels, pair_landmarks
+from ..files.atomic import atomic_file
+from ..files.images import read_image
+from ..files.paths import existing
+from ..geometry.image import Image
+from ..report.pictures import overlay
+from ..report.planes import Plane, center_of, planes_through, values_at
+from ..result import RegistrationResult
+from ..warping import background
+from . import records
+from .cases import SIDES
+from .outcomes import CaseResult
+
+PREVIEW_STRIDE = 2
+
+
+def run_case(task: records.Task) -> CaseResult:
+    files = {role: existing(path) for role, path in task.case.files.items()}
+    origin = records.origin_of(task)  # first: a file that changes meanwhile must count as changed
+    fixed, moving = (
+        read_image(files[side], task.case.frames.get(side), f"a table's column {side}_frame:")
+        for side in SIDES
+    )
+    grids = fixed.grid, moving.grid
+    landmarks = labels = None
+    if all(given := [files.get(f"{side}_landmarks") for side in SIDES]):
+        landmarks = pair_landmarks(given[0], given[1], *grids, task.coordinates)
+    if all(given := [files.get(f"{side}_labels") for side in SIDES]):
+        labels = pair_labels(given[0], given[1], *grids)
+    result = register(
+        fixed,
+        moving,
+        task.settings,
+        fixed_mask=files.get("fixed_mask"),
+        moving_mask=files.get("moving_mask"),
+        initial=files.get("initial"),
+    )
+    result = replace(result, inputs=files)
+    evaluation = result.measure(landmarks, labels)
+
+    records.set_aside(task.folder, task.output, task.earlier)
+    (task.folder / records.ORIGIN).unlink(missing_ok=True)
+    result.save(task.folder, evaluation, overwrite=True)
+    with atomic_file(task.folder / records.PREVIEW) as staged:
+        _preview(result).save(staged, quality=85)
+    records.write_origin(origin, task.folder)
+    return records.result_of(task, result.to_dict(evaluation))
+
+
+def _preview(result: RegistrationResult) -> PIL.Image.Image:
+    """The registered scans over each other, in each plane side by side."""
+    planes = planes_through(result.fixed, center_of(result.fixed))
+    picture = overlay(_brightness(result.fixed, planes), _brightness(result.warped, planes))
+    return PIL.Image.fromarray(np.rint(255 * picture).astype(np.uint8))
+
+
+def _brightness(image: Image, planes: list[Plane]) -> np.ndarray:
+    points_mm = np.hstack([plane.points_mm[::PREVIEW_STRIDE, ::PREVIEW_STRIDE] for plane in planes])
+    low = background(image)
+    values = np.nan_to_num(values_at(image, points_mm), nan=low, posinf=low, neginf=low) - low
+    return np.clip(values / (np.percentile(values, 99.7) or 1), 0, 1)
