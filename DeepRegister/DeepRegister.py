@@ -30,6 +30,7 @@ class DeepRegister(ScriptedLoadableModule):
             "al., MICCAI 2018."
         )
         slicer.app.connect("startupCompleted()", self.registerSampleData)
+        slicer.app.connect("startupCompleted()", _watchScene)
 
     def registerSampleData(self) -> None:
         import SampleData
@@ -43,6 +44,12 @@ class DeepRegister(ScriptedLoadableModule):
             customDownloader=_openDemo,
             thumbnailFileName=self.resourcePath("Icons/DeepRegisterDemo.png"),
         )
+
+
+def _watchScene() -> None:
+    from DeepRegisterLib.record import forgetDeletedScans
+
+    forgetDeletedScans(slicer.mrmlScene)
 
 
 def _openDemo(source: Any) -> None:

@@ -42,6 +42,7 @@ class Segment:
     layer: int
     value: int
     terminology: str = ""
+    key: str = ""  # Slicer's segment ID, by which a display node knows it
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,9 @@ class Segments:
 
     layers: list[Image]
     segments: list[Segment]
+
+
+Voxels = Image | Segments
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,4 +84,5 @@ class Registered:
     stages: dict[str, Chain]
     inverse: Chain | None
     warped: Scan
+    followers: list[Voxels]
     pairedPointsMm: np.ndarray | None  # (3, N, 3): fixed, moving and warped

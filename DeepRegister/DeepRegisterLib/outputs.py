@@ -9,15 +9,17 @@ from deepregister.geometry.image import Image
 from .i18n import _
 from .messages import Chain, Registered, Scan, Segments
 from .nodes import Node
+from .nodes.hardening import rememberScan
 from .nodes.markups import MOVING_COLOR, writeLines, writePoints
 from .nodes.segments import isSegmentation, writeSegmentation
 from .nodes.tables import fillChart, plotColumn, writeColors, writeTable
 from .nodes.transforms import writeChain
-from .nodes.volumes import displayOf, setWindow, windowOf, writeVolume
+from .nodes.volumes import displayOf, isLabelMap, setWindow, windowOf, writeVolume
 from .placement import Routes
 from .result import STAGE_PREFIX, Result
 
 BEFORE_COLOR, AFTER_COLOR = (0.9, 0.55, 0.1), (0.15, 0.45, 0.85)
+IDENTITY_ATTRIBUTES = ("DICOM.instanceUIDs", "Sequences.", "DeepRegister.")
 LINE_COLOR = (1.0, 0.9, 0.1)
 ERROR_KEYS = ("dx_mm", "dy_mm", "dz_mm", "distance_mm")
 JACOBIAN_COLORS = np.array([[0.1, 0.3, 1.0, 1.0], [1.0, 1.0, 1.0, 1.0], [1.0, 0.15, 0.1, 1.0]])
@@ -29,6 +31,7 @@ def writeTransforms(result: Result, name: str, reply: Registered, routes: Routes
         writeChain(node, chain)
         node.SetNodeReferenceID(node.GetFixedNodeReferenceRole(), fixed.GetID())
         node.SetNodeReferenceID(node.GetMovingNodeReferenceRole(), moving.GetID())
+        rememberScan(node, moving)
 
     fixed, moving = result.inputs.fixed, result.inputs.moving
     write("transform", name, reply.transform + routes.toMoving, fixed, moving)
@@ -42,9 +45,13 @@ def writeTransforms(result: Result, name: str, reply: Registered, routes: Routes
 def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
     """`pattern` makes an output's name from its input's `{name}`."""
     inputs = result.inputs
-    writeLikeMoving(result, "volume", pattern.format(name=warped.name), warped.image)
-    if warped.labels and inputs.movingLabels:
-        _writeLabels(result, pattern, inputs.movingLabels, warped.labels)
+    writeLike(inputs.moving, result, "volume", pattern.format(name=warped.name), warped.image)
+    if warped.labels and (source := inputs.movingLabels):
+        role = "segmentation" if isSegmentation(source) else "labelMap"
+        name = pattern.format(name=source.GetName())
+        node = writeLabels(source, result, role, name, warped.labels)
+        if isSegmentation(node):
+            displayOf(node).SetVisibility2DFill(False)
     if warped.landmarks and inputs.movingLandmarks:
         name = pattern.format(name=inputs.movingLandmarks.GetName())
         node = result.output("landmarks", "vtkMRMLMarkupsFiducialNode", name)
@@ -52,19 +59,34 @@ def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
         node.GetDisplayNode().SetPointLabelsVisibility(not inputs.fixedLandmarks)
 
 
-def writeLikeMoving(result: Result, role: str, name: str, image: Image) -> Node:
-    """A volume with the moving scan's kind, colours and units."""
-    moving = result.inputs.moving
-    isLabelMap = moving.IsA("vtkMRMLLabelMapVolumeNode")
-    className = "vtkMRMLLabelMapVolumeNode" if isLabelMap else "vtkMRMLScalarVolumeNode"
+def writeLike(source: Node, result: Result, role: str, name: str, image: Image) -> Node:
+    """A volume with the kind, colours and units of `source`."""
+    className = "vtkMRMLLabelMapVolumeNode" if isLabelMap(source) else "vtkMRMLScalarVolumeNode"
     volume = result.output(role, className, name)
     writeVolume(volume, image)
-    _copyColors(moving, volume)
-    if not isLabelMap:
-        setWindow(volume, *windowOf(moving))
-        volume.SetVoxelValueQuantity(moving.GetVoxelValueQuantity())
-        volume.SetVoxelValueUnits(moving.GetVoxelValueUnits())
+    copyMeaning(source, volume)
+    _copyColors(source, volume)
+    if not isLabelMap(source):
+        setWindow(volume, *windowOf(source))
+        volume.SetVoxelValueQuantity(source.GetVoxelValueQuantity())
+        volume.SetVoxelValueUnits(source.GetVoxelValueUnits())
     return volume
+
+
+def writeLabels(source: Node, result: Result, role: str, name: str, labels: Segments) -> Node:
+    """A segmentation or a label map, as `source` is."""
+    if not isSegmentation(source):
+        return writeLike(source, result, role, name, labels.layers[0])
+    node = result.output(role, "vtkMRMLSegmentationNode", name)
+    writeSegmentation(node, labels)
+    return node
+
+
+def copyMeaning(source: Node, copy: Node) -> None:
+    """Attributes, such as the one by which SlicerRT knows a dose, but not the source's identity."""
+    for name in source.GetAttributeNames():
+        isOwn = name.startswith(IDENTITY_ATTRIBUTES)
+        copy.SetAttribute(name, None if isOwn else source.GetAttribute(name))
 
 
 def writeLandmarkErrors(result: Result, points: list[dict[str, Any]], pairedMm: np.ndarray) -> None:
@@ -137,18 +159,6 @@ def writeJacobian(result: Result, determinants: Image) -> Node:
     writeColors(colors, np.transpose(ramp))
     node.GetDisplayNode().SetAndObserveColorNodeID(colors.GetID())
     return node
-
-
-def _writeLabels(result: Result, pattern: str, source: Node, labels: Segments) -> None:
-    name = pattern.format(name=source.GetName())
-    if isSegmentation(source):
-        node = result.output("segmentation", "vtkMRMLSegmentationNode", name)
-        writeSegmentation(node, labels)
-        displayOf(node).SetVisibility2DFill(False)
-    else:
-        node = result.output("labelMap", "vtkMRMLLabelMapVolumeNode", name)
-        writeVolume(node, labels.layers[0])
-        _copyColors(source, node)
 
 
 def _copyColors(source: Node, target: Node) -> None:

@@ -1,13 +1,15 @@
 """A panel's state, kept in a parameter node so that it is saved with the scene."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 from typing import Any
 
 from deepregister.settings import RegistrationSettings
 
-from .inputs import CLASSES, Inputs
-from .nodes import Node, Scene
+from .inputs import CLASSES, FOLLOWERS, Inputs
+from .nodes import Node, Scene, referencesOf, setReferences
+from .nodes.hardening import isHardenedInto, rememberScan
 from .record import FORMAT_VERSION, RECORD_CLASS
 
 
@@ -34,7 +36,21 @@ class Parameters:
     def setNode(self, role: str, node: Node | None) -> None:
         self.node.SetNodeReferenceID(role, node and node.GetID())
         self.set(f"{role}WasChosen", node is not None)
+        start, moving = self.getNode("initialTransform"), self.getNode("moving")
+        if (
+            role in ("initialTransform", "moving")
+            and start
+            and moving
+            and not isHardenedInto(start, moving)
+        ):
+            rememberScan(start, moving)
         self.node.Modified()
+
+    def getNodes(self, role: str) -> list[Node]:
+        return referencesOf(self.node, role)
+
+    def setNodes(self, role: str, nodes: Iterable[Node]) -> None:
+        setReferences(self.node, role, nodes)
         self.node.Modified()
 
     def setScan(self, side: str, node: Node | None) -> None:
@@ -44,6 +60,8 @@ class Parameters:
             for role in CLASSES:
                 if role.startswith(side) or role == "initialTransform":
                     self.setNode(role, None)
+            if side == "moving":
+                self.setNodes(FOLLOWERS, ())
         self.setNode(side, node)
 
     def get(self, name: str, default: Any) -> Any:
@@ -55,11 +73,12 @@ class Parameters:
         self.node.SetParameter(name, json.dumps(value))
 
     def inputs(self) -> Inputs:
-        return Inputs(**{role: self.getNode(role) for role in CLASSES})
+        return Inputs.referencedBy(self.node)
 
     def setInputs(self, inputs: Inputs) -> None:
         for role in CLASSES:
             self.setNode(role, getattr(inputs, role))
+        self.setNodes(FOLLOWERS, inputs.alsoMove)
 
     def settings(self) -> RegistrationSettings:
         """Raises `InputError` while the choices contradict each other."""

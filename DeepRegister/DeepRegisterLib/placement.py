@@ -14,11 +14,12 @@ from .i18n import _
 from .inputs import Inputs
 from .messages import Bend, Chain, Scan
 from .nodes import Node
+from .nodes.hardening import isHardenedInto, rememberScan
 from .nodes.markups import readPoints
 from .nodes.segments import readMask, readSegments
 from .nodes.space import between, chained, linearMatrix, toWorld
 from .nodes.transforms import readChain
-from .nodes.volumes import gridUnder, readVolume
+from .nodes.volumes import gridUnder, isLabelMap, readVolume
 from .result import Result
 
 SAME_PLACE_MM = 0.05
@@ -46,12 +47,17 @@ class Placement:
     def __init__(self, inputs: Inputs, previous: Result | None) -> None:
         self.inputs = inputs
         self._applied = previous and previous.transformNode
+        self._isHardened = self._applied and isHardenedInto(self._applied, inputs.moving)
+        if self._isHardened:
+            self._applied = None
         self.inUse: set[Node] = set()
         for role, node in inputs.byRole().items():
             isApplied = role.startswith("moving") and node.GetParentTransformNode() is self._applied
             self.inUse |= {node} if isApplied else _withAncestors(node)
         if self._applied in self.inUse:
             self._applied = None
+        for node in inputs.alsoMove:
+            self.inUse |= _withAncestors(node) - {self._applied}
         self._stored = json.loads(previous.node.GetParameter("Placement")) if previous else {}
         self.parent = inputs.moving.GetParentTransformNode()
         self._drawnOnResult = []  # roles of nodes made on the scan as that result shows it
@@ -75,12 +81,12 @@ class Placement:
             volume.GetName(),
             self.image(side),
             self._read(f"{side}Landmarks", readPoints),
-            self._read(f"{side}Labels", readSegments),
-            isLabelMap=bool(volume.IsA("vtkMRMLLabelMapVolumeNode")),
+            self._read(f"{side}Labels", readSegments, volume),
+            isLabelMap=isLabelMap(volume),
         )
 
     def mask(self, side: str) -> list[Image] | None:
-        return self._read(f"{side}Mask", readMask)
+        return self._read(f"{side}Mask", readMask, getattr(self.inputs, side))
 
     def bend(self, moving: Grid) -> Bend | None:
         if self._frame is None:
@@ -90,30 +96,53 @@ class Placement:
 
     def initial(self, region: Grid) -> Chain | None:
         start = self.inputs.initialTransform
-        return start and self.forEngine(start, region)
+        if start is None:
+            return None
+        if self._isStartHardened():
+            return [np.eye(4), *self.forEngine(None, region)]
+        rememberScan(start, self.inputs.moving)
+        return self.forEngine(start, region)
 
-    def forEngine(self, node: Node, region: Grid) -> Chain:
+    def followerToEngine(self, node: Node) -> Any:
+        """A follower may also hang from the result by a transform of its own, as a PET does."""
+        parent = node.GetParentTransformNode()
+        if self._applied in _withAncestors(parent):
+            return chained(between(parent, self._applied), between(self.parent, self._frame))
+        return between(parent, self._frame)
+
+    def engineToMoving(self) -> Any:
+        return between(self._frame, self.parent)
+
+    def forEngine(self, node: Node | None, region: Grid) -> Chain:
         """The transform that the moving scan would have under `node`, as the engine sees it."""
         return readChain(chained(between(None, node), between(self.parent, self._frame)), region)
 
     def routes(self, fixed: Grid, inverse: bool) -> Routes:
         toFixed = between(None, self.inputs.fixed.GetParentTransformNode() if inverse else None)
-        return Routes(
-            readChain(between(self._frame, self.parent), fixed), readChain(toFixed, fixed)
-        )
+        return Routes(readChain(self.engineToMoving(), fixed), readChain(toFixed, fixed))
 
     def notes(self) -> list[str]:
         """Warn of a likely slip: a scan under a transform, and its landmarks or labels not."""
         message = _('"{name}" is not under the same transform as "{scan}"; it was used as shown.')
         parents = {"fixed": self.inputs.fixed.GetParentTransformNode(), "moving": self.parent}
-        return [
-            message.format(name=node.GetName(), scan=getattr(self.inputs, side).GetName())
+        strays = [
+            (node, getattr(self.inputs, side))
             for side, parent in parents.items()
             for role, node in self.inputs.byRole().items()
             if role.startswith(side)
             and node.GetParentTransformNode() is not parent
             and not self._followsResult(role)
         ]
+        strays += [
+            (node, self.inputs.moving)
+            for node in self.inputs.alsoMove
+            if self.parent and not {self.parent, self._applied} & _withAncestors(node)
+        ]
+        notes = [message.format(name=node.GetName(), scan=scan.GetName()) for node, scan in strays]
+        if self._isStartHardened():
+            message = _('"{name}" is already hardened into the scan, so it was not applied again.')
+            notes.append(message.format(name=self.inputs.initialTransform.GetName()))
+        return notes
 
     def store(self, result: Result, fixed: Grid, moving: Grid) -> None:
         result.node.SetNodeReferenceID("movingParent", self.parent and self.parent.GetID())
@@ -123,12 +152,16 @@ class Placement:
     def checkUnmoved(self) -> None:
         """Raise `InputError` if the previous result no longer fits the scans."""
         corners = _corners(self.image("fixed").grid, self.image("moving").grid)
-        if not np.allclose(corners, self._stored["corners"], 0, SAME_PLACE_MM):
+        if self._isHardened or not np.allclose(corners, self._stored["corners"], 0, SAME_PLACE_MM):
             raise InputError(_("A scan has been moved or hardened since this result; run again."))
 
-    def _read(self, role: str, reader: Any) -> Any:
+    def _isStartHardened(self) -> bool:
+        start = self.inputs.initialTransform
+        return start is not None and isHardenedInto(start, self.inputs.moving)
+
+    def _read(self, role: str, reader: Any, *more: Any) -> Any:
         node = getattr(self.inputs, role)
-        return None if node is None else reader(node, self._toEngine(role))
+        return None if node is None else reader(node, self._toEngine(role), *more)
 
     def _followsResult(self, role: str) -> bool:
         parent = getattr(self.inputs, role).GetParentTransformNode()

@@ -1,13 +1,16 @@
 """A hidden node that remembers which outputs belong together, also in a saved scene."""
 
+import functools
 from collections.abc import Callable
 
-from .nodes import Node, Scene, nodesOf
+from .nodes import Node, Scene, nodesOf, removeNode
 
 FORMAT_VERSION = "1"
 RECORD_CLASS = "vtkMRMLScriptedModuleNode"
 KIND_ATTRIBUTE = "DeepRegister.Kind"
 OUTPUT_PREFIX = "Output_"
+SUMMARY = "Summary"
+SEQUENCE_KIND = "Sequence"
 
 
 def recordNodes(scene: Scene) -> list[Node]:
@@ -19,6 +22,29 @@ def addRecordNode(scene: Scene, kind: str) -> Node:
     node.SetAttribute(KIND_ATTRIBUTE, kind)
     node.SetParameter("FormatVersion", FORMAT_VERSION)
     return node
+
+
+@functools.cache
+def forgetDeletedScans(scene: Scene) -> None:
+    """From now on, remove a result's hidden record with its scan. The visible outputs stay."""
+
+    def removeOrphans(*event: object) -> None:
+        if scene.IsBatchProcessing():
+            return
+        for node in recordNodes(scene):
+            roles = (
+                ("sequence",)
+                if node.GetAttribute(KIND_ATTRIBUTE) == SEQUENCE_KIND
+                else ("fixed", "moving")
+            )
+            scans = [node.GetNodeReference(role) for role in roles]
+            isOrphan = not all(scan and scan.GetScene() for scan in scans)
+            if isOrphan and node.GetParameter(SUMMARY) and node.GetScene():
+                scene.RemoveNode(node)
+
+    for event in (scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
+        scene.AddObserver(event, removeOrphans)
+    removeOrphans()
 
 
 class Record:
@@ -65,14 +91,7 @@ class Record:
         self.release(lambda node: node.GetID() in parents and not self._isWritten(node))
         for node in self.outputs().values():
             if not self._isWritten(node):
-                helpers = [
-                    node.GetNthNodeReference(role, index)
-                    for role in ("display", "storage")
-                    for index in range(node.GetNumberOfNodeReferences(role))
-                ]
-                for doomed in (node, *helpers):
-                    if doomed and doomed.GetScene():  # desktop Slicer removes the helpers itself
-                        scene.RemoveNode(doomed)
+                removeNode(node)
 
     def _isWritten(self, node: Node) -> bool:
         return any(self.get(role) is node for role in self._written)

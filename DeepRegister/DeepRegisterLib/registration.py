@@ -1,6 +1,8 @@
 """Registration of MRML nodes."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +12,15 @@ from deepregister.settings import RegistrationSettings
 
 from . import outputs
 from .dependencies import requireReady
+from .followers import Followers
 from .i18n import _
-from .inputs import CLASSES, Inputs
+from .inputs import CLASSES, FOLLOWERS, Inputs
 from .jobs import Job, Worker, sharedWorker
-from .messages import Registered
-from .nodes import Node, Scene, nodesOf
+from .messages import Registered, Voxels
+from .nodes import Node, Scene, nodesOf, setReferences
 from .nodes.edits import isEdited, markUnedited
 from .placement import Placement, Routes
-from .record import addRecordNode
+from .record import addRecordNode, forgetDeletedScans
 from .result import Result
 
 
@@ -33,6 +36,7 @@ class RegistrationLogic:
     def __init__(self, scene: Scene, worker: Worker | None = None) -> None:
         self.scene = scene
         self.worker = worker or sharedWorker()
+        forgetDeletedScans(scene)
 
     def register(self, *arguments: Any, **options: Any) -> Result:
         """`start`, and wait for the result."""
@@ -54,7 +58,7 @@ class RegistrationLogic:
         `initialTransform`...), and single settings (`until`, `model`, `refine`...).
         Bad input raises `InputError`. Scans that do not match raise nothing: see `succeeded`.
         """
-        nodes = {role: options.pop(role) for role in CLASSES if role in options}
+        nodes = {role: options.pop(role) for role in (*CLASSES, FOLLOWERS) if role in options}
         settings = settings or RegistrationSettings()
         if (model := options.get("model", settings.model)) and Path(model).exists():
             model = Path(model).absolute()  # the worker does not follow the working directory
@@ -65,7 +69,9 @@ class RegistrationLogic:
         placement = Placement(inputs, self.resultOf(fixed, moving))
         fixedScan, movingScan = placement.scan("fixed"), placement.scan("moving")
         grid = fixedScan.image.grid
+        followers = Followers(inputs.alsoMove, placement)
         arguments = {
+            "followers": followers.voxels,
             "fixed": fixedScan,
             "moving": movingScan,
             "bend": placement.bend(movingScan.image.grid),
@@ -83,15 +89,40 @@ class RegistrationLogic:
             reply.summary["notes"] += notes
             result = self.resultOf(fixed, moving) or Result(addRecordNode(self.scene, self.kind))
             placement.store(result, grid, movingScan.image.grid)
-            self._spare(result, placement.inUse)
-            self._write(result, inputs, reply, routes)
+            result.release(lambda node: self._isKept(node, result, placement))
+            self._write(result, inputs, reply, routes, followers)
             return result
 
-        return Job(self.worker, "register", arguments, finish, inputs.byRole().values())
+        return Job(self.worker, "register", arguments, finish, inputs.nodes())
 
     def resultOf(self, fixed: Node, moving: Node) -> Result | None:
         """The latest result for this pair, also in a scene that was saved and opened again."""
         return Result.find(self.scene, self.kind, fixed, moving)
+
+    def move(self, result: Result, nodes: Sequence[Node]) -> list[Node]:
+        """Copies of further nodes on the fixed scan, as if they had been in `alsoMove`."""
+        return self.startMoving(result, nodes).wait()
+
+    def startMoving(self, result: Result, nodes: Sequence[Node]) -> Job[list[Node]]:
+        placement, needs = self._reopen(result, alsoMove=nodes)
+        followers, grid = Followers(nodes, placement), placement.image("fixed").grid
+        arguments = {
+            "followers": followers.voxels,
+            "transform": placement.forEngine(result.transformNode, grid),
+            "grid": grid,
+        }
+
+        def finish(warped: list[Voxels]) -> list[Node]:
+            outdated = {result.moved(node) for node in nodes}
+            result.release(lambda node: node in outdated and self._isKept(node, result, placement))
+            followers.write(result, self._names()[1], warped)
+            setReferences(result.node, FOLLOWERS, dict.fromkeys([*result.inputs.alsoMove, *nodes]))
+            copies = [result.moved(node) for node in nodes]
+            for copy in copies:
+                markUnedited(copy)
+            return copies
+
+        return Job(self.worker, "move", arguments, finish, [*needs, *nodes])
 
     def startJacobian(self, result: Result) -> Job[Node]:
         """Begin to make the volume node of the Jacobian determinant."""
@@ -128,11 +159,12 @@ class RegistrationLogic:
         }
         return Job(self.worker, "report", arguments, str, needs)
 
-    def _reopen(self, result: Result) -> tuple[Placement, list[Node]]:
+    def _reopen(self, result: Result, **nodes: Any) -> tuple[Placement, list[Node]]:
         requireReady()
-        inputs, transform = result.inputs, result.transformNode
+        inputs, transform = replace(result.inputs, **nodes), result.transformNode
         if not (inputs.fixed and inputs.moving and transform):
             raise InputError(_("A scan or the transform was deleted; register again."))
+        inputs.checkFollowers()
         placement = Placement(inputs, result)
         placement.checkUnmoved()
         return placement, [inputs.fixed, inputs.moving, transform]
@@ -141,26 +173,29 @@ class RegistrationLogic:
         """Patterns for the names of the transform and of the warped nodes."""
         return _("{moving} to {fixed}"), _("{name} registered")
 
-    def _spare(self, result: Result, inUse: set[Node]) -> None:
+    def _isKept(self, output: Node, result: Result, placement: Placement) -> bool:
         """Leave alone what the user has built on or corrected.
 
         Another result's initial transform is updated all the same: that is how FCMInit hands over.
         """
         others = [other.inputs for other in Result.all(self.scene) if other.node is not result.node]
-        builtOn = {
-            node
-            for inputs in others
-            for role, node in inputs.byRole().items()
-            if role != "initialTransform"
-        }
-        result.release(lambda node: node in inUse or node in builtOn or isEdited(node))
+        builtOn = {node for used in others for node in replace(used, initialTransform=None).nodes()}
+        return output in placement.inUse or output in builtOn or isEdited(output)
 
-    def _write(self, result: Result, inputs: Inputs, reply: Registered, routes: Routes) -> None:
+    def _write(
+        self,
+        result: Result,
+        inputs: Inputs,
+        reply: Registered,
+        routes: Routes,
+        followers: Followers,
+    ) -> None:
         result.store(inputs, reply.summary)
         transformName, warpedName = self._names()
         name = transformName.format(moving=inputs.moving.GetName(), fixed=inputs.fixed.GetName())
         outputs.writeTransforms(result, name, reply, routes)
         outputs.writeWarped(result, warpedName, reply.warped)
+        followers.write(result, warpedName, reply.followers)
         if reply.pairedPointsMm is not None:
             points = reply.summary["landmarks"]["points"]
             outputs.writeLandmarkErrors(result, points, reply.pairedPointsMm)

@@ -1,13 +1,15 @@
 """A registration as it stands in the scene."""
 
+import itertools
 import json
 from typing import Any
 
-from .inputs import CLASSES, Inputs
-from .nodes import Node, Scene
-from .record import KIND_ATTRIBUTE, Record, recordNodes
+from .inputs import CLASSES, FOLLOWERS, Inputs
+from .nodes import Node, Scene, setReferences
+from .record import KIND_ATTRIBUTE, SEQUENCE_KIND, SUMMARY, Record, recordNodes
 
-STAGE_PREFIX = "stage_"
+STAGE_PREFIX, MOVED_PREFIX = "stage_", "moved_"
+SOURCE_ROLE = "DeepRegister.MovedFrom"
 
 
 class Result(Record):
@@ -15,7 +17,8 @@ class Result(Record):
 
     @classmethod
     def all(cls, scene: Scene) -> list["Result"]:
-        return [cls(node) for node in recordNodes(scene) if node.GetParameter("Summary")]
+        records = [cls(node) for node in recordNodes(scene) if node.GetParameter(SUMMARY)]
+        return [record for record in records if record.kind != SEQUENCE_KIND]
 
     @classmethod
     def find(cls, scene: Scene, kind: str, fixed: Node, moving: Node) -> "Result | None":
@@ -33,16 +36,33 @@ class Result(Record):
         for role in CLASSES:
             node = getattr(inputs, role)
             self.node.SetNodeReferenceID(role, node and node.GetID())
-        self.node.SetParameter("Summary", json.dumps(summary))
+        setReferences(self.node, FOLLOWERS, inputs.alsoMove)
+        self.node.SetParameter(SUMMARY, json.dumps(summary))
+
+    def roleOfMoved(self, source: Node) -> str:
+        """The role of that node's copy, or a free one. IDs change when scenes are merged."""
+        outputs = self.outputs()
+        for role, node in outputs.items():
+            if role.startswith(MOVED_PREFIX) and node.GetNodeReference(SOURCE_ROLE) is source:
+                return role
+        roles = (f"{MOVED_PREFIX}{number}" for number in itertools.count())
+        return next(role for role in roles if role not in outputs)
+
+    def markMoved(self, source: Node, copy: Node) -> None:
+        copy.SetNodeReferenceID(SOURCE_ROLE, source.GetID())
+
+    def moved(self, source: Node) -> Node | None:
+        """The copy, on the fixed scan, of a node that was in `alsoMove`."""
+        return self.get(self.roleOfMoved(source))
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(**{role: self.node.GetNodeReference(role) for role in CLASSES})
+        return Inputs.referencedBy(self.node)
 
     @property
     def summary(self) -> dict[str, Any]:
         """What the command line writes to `result.json`. Coordinates are LPS."""
-        return json.loads(self.node.GetParameter("Summary"))
+        return json.loads(self.node.GetParameter(SUMMARY))
 
     @property
     def succeeded(self) -> bool:

@@ -12,7 +12,7 @@ from .i18n import _
 from .nodes import Node, nodesOf
 from .nodes.space import between, chained, flipped, mapPoints
 from .nodes.volumes import displayOf, readVolume, resliced, setWindow, windowOf, writeVolume
-from .outputs import fadeErrorLines, writeLikeMoving
+from .outputs import fadeErrorLines, writeLike
 from .placement import Placement
 from .result import Result
 
@@ -104,7 +104,8 @@ class ResultViews:
             for result in Result.all(self._scene)
             for role in ("transform", *FIXED_ROLES, *BEFORE_ROLES, *AFTER_ROLES)
         }
-        for node in filter(None, (inputs.movingLandmarks, inputs.movingLabels)):
+        visible |= {self.result.moved(node): not before for node in inputs.alsoMove}
+        for node in filter(None, (inputs.movingLandmarks, inputs.movingLabels, *inputs.alsoMove)):
             isApplied = node.GetParentTransformNode() is self.result.transformNode
             visible[node] = before and not isApplied
         visible |= {inputs.fixedLandmarks: True, inputs.fixedLabels: True}
@@ -122,7 +123,7 @@ class ResultViews:
         if parent is moving.GetParentTransformNode():
             return moving
         name = _("{name} before").format(name=moving.GetName())
-        copy = writeLikeMoving(self.result, "before", name, readVolume(moving, chained()))
+        copy = writeLike(moving, self.result, "before", name, readVolume(moving, chained()))
         copy.SetAndObserveTransformNodeID(parent and parent.GetID())
         return copy
 

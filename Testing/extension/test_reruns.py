@@ -8,6 +8,7 @@ from slicer.util import arrayFromVolume, getNode
 from deepregister import InputError
 from DeepRegisterLib import ResultViews
 from host.nodes import (
+    bend,
     distances,
     pose,
     put_under,
@@ -129,3 +130,50 @@ def test_outputs_corrected_by_hand_outlive_the_next_run(logic, demo, scene, tmp_
     kept = slicer.util.arrayFromSegmentBinaryLabelmap(labels, heart, getNode("Inhale"))
     assert np.array_equal(kept > 0, voxels > 0)
     assert world_points(points)[3] == pytest.approx([1, 2, 3])
+
+
+@pytest.mark.parametrize("start", [pose(25, (30, -10, 5)), bend()], ids=["linear", "bent"])
+def test_a_hardened_initial_transform_is_not_applied_again(logic, demo, scene, tmp_path, start):
+    initial = put_under(start, demo.moving)
+    logic.register(demo.fixed, demo.moving, until="fcm", initialTransform=initial)
+    demo.moving.HardenTransform()
+    save_and_reopen(scene, tmp_path)
+    inputs = logic.resultOf(getNode("Inhale"), getNode("Exhale")).inputs
+    for _ in range(2):
+        result = logic.register(**inputs.byRole(), until="fcm")
+        assert slicer.util.arrayFromTransformMatrix(result.transformNode) == pytest.approx(
+            np.eye(4)
+        )
+        assert "already hardened" in result.summary["notes"][0]
+
+
+def test_an_initial_transform_that_was_edited_after_hardening_is_applied(logic, demo):
+    initial = put_under(pose(25, (30, -10, 5)), demo.moving)
+    logic.register(demo.fixed, demo.moving, until="fcm", initialTransform=initial)
+    demo.moving.HardenTransform()
+    initial.SetAndObserveTransformToParent(pose(3, (1, 2, 3)))
+    result = logic.register(demo.fixed, demo.moving, until="fcm", initialTransform=initial)
+    found, given = map(slicer.util.arrayFromTransformMatrix, (result.transformNode, initial))
+    assert found == pytest.approx(given, abs=1e-6)
+
+
+def test_points_left_under_a_result_that_was_hardened_are_used_where_they_are_seen(logic, demo):
+    first = logic.register(**demo.byRole(), until="affine")
+    put_under(first.transformNode, *side_of(demo, "moving"))
+    demo.moving.HardenTransform()
+    seen_mm = distances(demo.fixedLandmarks, demo.movingLandmarks).mean()
+    second = logic.register(**demo.byRole(), until="affine")
+    assert second.summary["landmarks"]["before"]["mean_mm"] == pytest.approx(seen_mm)
+
+
+@pytest.mark.parametrize("side", ["fixed", "moving"])
+def test_deleting_a_scan_removes_the_hidden_record_and_keeps_the_outputs(logic, demo, scene, side):
+    def summaries():
+        nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
+        return [node for node in nodes if node.GetParameter("Summary")]
+
+    transform = logic.register(demo.fixed, demo.moving, until="fcm").transformNode
+    scene.RemoveNode(demo.fixedLandmarks)
+    assert len(summaries()) == 1
+    scene.RemoveNode(getattr(demo, side))
+    assert summaries() == [] and transform.GetScene() is scene

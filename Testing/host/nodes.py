@@ -75,6 +75,46 @@ def column(table, title):
     return vtk_to_numpy(table.GetTable().GetColumnByName(title))
 
 
+def sphere(center, radius_mm):
+    source = vtk.vtkSphereSource()
+    source.SetCenter(center)
+    source.SetRadius(radius_mm)
+    source.SetPhiResolution(24)
+    source.SetThetaResolution(24)
+    source.Update()
+    return source.GetOutput()
+
+
+def rings(circles, turn=None):
+    """Closed polylines, as SlicerRT holds contours, of circles given as (r, a, s, radius)."""
+    points, lines = vtk.vtkPoints(), vtk.vtkCellArray()
+    for r, a, s, radius in circles:
+        angles = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+        ring = [(r + radius * np.cos(t), a + radius * np.sin(t), s) for t in angles]
+        ids = [points.InsertNextPoint(turn.TransformPoint(p) if turn else p) for p in ring]
+        lines.InsertNextCell(len(ids) + 1, [*ids, ids[0]])
+    data = vtk.vtkPolyData()
+    data.SetPoints(points)
+    data.SetLines(lines)
+    return data
+
+
+def structure_set(structures, reference=None):
+    """A segmentation of `{name: {representation: data}}`. The first kind of data is its source."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "RTSTRUCT")
+    node.GetSegmentation().SetSourceRepresentationName(next(iter(next(iter(structures.values())))))
+    if reference:
+        node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
+    for name, representations in structures.items():
+        segment = slicer.vtkSegment()
+        segment.SetName(name)
+        segment.SetColor(0.25, 0.5, 0.75)
+        for kind, data in representations.items():
+            segment.AddRepresentation(kind, data)
+        assert node.GetSegmentation().AddSegment(segment)
+    return node
+
+
 def save_and_reopen(scene, folder):
     assert scene.WriteToMRB(str(folder / "scene.mrb"))
     scene.Clear(0)

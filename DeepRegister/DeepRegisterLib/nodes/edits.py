@@ -1,14 +1,16 @@
 """Tells whether the user has corrected an output by hand, also after the scene was reopened."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
+from vtk.util.numpy_support import vtk_to_numpy
 
 from deepregister.errors import InputError
 
 from . import Node
 from .markups import readPoints
-from .segments import isSegmentation, readSegments
+from .segments import hasSurfaces, isSegmentation, readSegments, segmentNames
 from .space import chained
 
 ATTRIBUTE = "DeepRegister.Fingerprint"
@@ -29,11 +31,22 @@ def _fingerprint(node: Node) -> str | None:
     if node.IsA("vtkMRMLMarkupsNode"):
         points = readPoints(node, chained())
         content = points.names, (points.positionsMm.round(2) + 0).tolist()  # + 0 clears -0.0
+    elif node.IsA("vtkMRMLModelNode"):
+        content = _meshFacts(node.GetMesh())
+    elif isSegmentation(node) and hasSurfaces(node):  # to edit them, Slicer makes voxels of them
+        content = segmentNames(node)
     elif isSegmentation(node) or node.IsA("vtkMRMLLabelMapVolumeNode"):
         content = _segmentSizes(node)
     else:
         return None
     return hashlib.sha256(repr(content).encode()).hexdigest()
+
+
+def _meshFacts(mesh: Any) -> list[float]:
+    if mesh is None or mesh.GetNumberOfPoints() == 0:
+        return []
+    points = vtk_to_numpy(mesh.GetPoints().GetData()).astype(float)
+    return [len(points), *(np.round([points.mean(0), points.std(0)], 2).ravel() + 0).tolist()]
 
 
 def _segmentSizes(node: Node) -> list[tuple[str | int, int]]:

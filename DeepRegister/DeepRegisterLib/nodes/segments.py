@@ -4,6 +4,8 @@ Labels are read on their own grids. Slicer's export to a reference volume loses 
 deformation, and would resample them once more than needed.
 """
 
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,21 @@ import slicer
 import vtk
 
 from deepregister.errors import InputError
+from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
 
 from ..i18n import _
 from ..messages import Segment, Segments
 from . import Node
-from .space import ijkToRasOf, matrixFrom, toWorld
+from .contours import filledContours
+from .space import gridOf, ijkToRasOf, matrixFrom, toWorld
 from .volumes import imageDataOf, imageOf, placed, readVolume
 
 BINARY_LABELMAP = "Binary labelmap"
+CLOSED_SURFACE = "Closed surface"
+PLANAR_CONTOUR = "Planar contour"
+CONVERTER = slicer.vtkSegmentationConverter
+GEOMETRY_PARAMETER = CONVERTER.GetReferenceImageGeometryParameterName()
 TERMINOLOGY_TAG = "TerminologyEntry"
 
 
@@ -27,20 +35,52 @@ def isSegmentation(node: Node) -> bool:
     return bool(node.IsA("vtkMRMLSegmentationNode"))
 
 
-def readSegments(node: Node, placing: Any = None) -> Segments:
-    labels = (
-        _readSegmentation(node, placing) if isSegmentation(node) else _readLabelMap(node, placing)
-    )
+def hasSurfaces(node: Node) -> bool:
+    """Whether a segmentation has surfaces that were not made from voxels."""
+    segmentation = node.GetSegmentation()
+    isVoxels = segmentation.GetSourceRepresentationName() == BINARY_LABELMAP
+    return not isVoxels and segmentation.ContainsRepresentation(CLOSED_SURFACE)
+
+
+def segmentNames(node: Node) -> list[str]:
+    segmentation = node.GetSegmentation()
+    return [segmentation.GetSegment(key).GetName() for key in segmentation.GetSegmentIDs()]
+
+
+def readSegments(
+    node: Node, placing: Any = None, scan: Node | None = None, names: Sequence[str] | None = None
+) -> Segments:
+    """All segments, or those of a segmentation that have these `names`.
+
+    Surfaces and contours that name no voxel size of their own are filled with that of `scan`.
+    """
+    if isSegmentation(node):
+        present = segmentNames(node)
+        if missing := [name for name in names or () if name not in present]:
+            message = _('"{name}" has no segment called "{segment}".')
+            raise InputError(message.format(name=node.GetName(), segment=missing[0]))
+        nameOf = dict(zip(node.GetSegmentation().GetSegmentIDs(), present, strict=True))
+        labels = _readSegmentation(
+            node, placing, scan, lambda key: names is None or nameOf[key] in names
+        )
+    elif names is None:
+        labels = _readLabelMap(node, placing)
+    else:
+        raise InputError(_("Segments can be chosen by name only from a segmentation."))
     if not labels.segments:
-        raise InputError(_('"{name}" holds no segments.').format(name=node.GetName()))
+        message = _('"{name}" holds no segments, or only empty ones were chosen.')
+        raise InputError(message.format(name=node.GetName()))
     return labels
 
 
-def readMask(node: Node, placing: Any = None) -> list[Image]:
+def readMask(node: Node, placing: Any = None, scan: Node | None = None) -> list[Image]:
     """Images that are nonzero within the mask. Of a segmentation, the visible segments count."""
     if not isSegmentation(node):
         return [readVolume(node, placing)]
-    labels = _readSegmentation(node, placing, visibleOnly=True)
+    display = node.GetDisplayNode()
+    labels = _readSegmentation(
+        node, placing, scan, lambda key: display is None or display.GetSegmentVisibility(key)
+    )
     if not labels.segments:
         raise InputError(_('The mask "{name}" has no visible segment.').format(name=node.GetName()))
     values = [
@@ -59,11 +99,8 @@ def writeSegmentation(node: Node, labels: Segments) -> None:
     with slicer.util.NodeModify(node):
         segmentation.RemoveAllSegments()
         segmentation.SetSourceRepresentationName(BINARY_LABELMAP)
-        converter = slicer.vtkSegmentationConverter
-        segmentation.SetConversionParameter(
-            converter.GetReferenceImageGeometryParameterName(),
-            converter.SerializeImageGeometry(layers[0]),
-        )
+        geometry = CONVERTER.SerializeImageGeometry(layers[0])
+        segmentation.SetConversionParameter(GEOMETRY_PARAMETER, geometry)
         for entry in labels.segments:
             segment = slicer.vtkSegment()
             segment.SetName(entry.name)
@@ -72,35 +109,71 @@ def writeSegmentation(node: Node, labels: Segments) -> None:
             if entry.terminology:
                 segment.SetTag(TERMINOLOGY_TAG, entry.terminology)
             segment.AddRepresentation(BINARY_LABELMAP, layers[entry.layer])
-            segmentation.AddSegment(segment)
+            segmentation.AddSegment(segment, entry.key)
 
 
-def _readSegmentation(node: Node, placing: Any, visibleOnly: bool = False) -> Segments:
-    segmentation = node.GetSegmentation()
-    if not segmentation.ContainsRepresentation(BINARY_LABELMAP):
-        segmentation = slicer.vtkSegmentation()  # a copy, as the input must stay as it is
-        segmentation.DeepCopy(node.GetSegmentation())
-        segmentation.CreateRepresentation(BINARY_LABELMAP)
-    display = node.GetDisplayNode() if visibleOnly else None
+def _readSegmentation(
+    node: Node, placing: Any, scan: Node | None, isWanted: Callable[[str], bool]
+) -> Segments:
+    segmentation = _withVoxels(node, isWanted, scan)
     layers: dict[int, Any] = {}
     segments = []
-    for segmentId in segmentation.GetSegmentIDs():
+    for segmentId in filter(isWanted, segmentation.GetSegmentIDs()):
         segment = segmentation.GetSegment(segmentId)
         data = segment.GetRepresentation(BINARY_LABELMAP)
-        isHidden = display is not None and not display.GetSegmentVisibility(segmentId)
-        if data is None or data.IsEmpty() or isHidden:
+        if data is None or data.IsEmpty():
             continue
         key = segmentation.GetLayerIndex(segmentId, BINARY_LABELMAP)
         layers[key] = data
         terminology = vtk.reference("")
         segment.GetTag(TERMINOLOGY_TAG, terminology)
         layer, value = list(layers).index(key), segment.GetLabelValue()
-        segments.append(
-            Segment(segment.GetName(), segment.GetColor(), layer, value, terminology.get())
-        )
+        name, color = segment.GetName(), segment.GetColor()
+        segments.append(Segment(name, color, layer, value, terminology.get(), segmentId))
     placing = placing or toWorld(node)
     images = [imageOf(data, matrixFrom(data.GetImageToWorldMatrix)) for data in layers.values()]
     return Segments([placed(image, placing, nearest=True) for image in images], segments)
+
+
+def _withVoxels(node: Node, isWanted: Callable[[str], bool], scan: Node | None) -> Any:
+    """The node's segmentation, or a copy of it whose surfaces or contours have been filled."""
+    source = node.GetSegmentation()
+    if source.ContainsRepresentation(BINARY_LABELMAP):
+        return source
+    copy = slicer.vtkSegmentation()
+    copy.DeepCopy(source)
+    for segmentId in itertools.filterfalse(isWanted, source.GetSegmentIDs()):
+        copy.RemoveSegment(segmentId)
+    lattice = slicer.vtkOrientedImageData()
+    lattice.SetDimensions(1, 1, 1)
+    geometry = copy.GetConversionParameter(GEOMETRY_PARAMETER)
+    if geometry:
+        CONVERTER.DeserializeImageGeometry(geometry, lattice, False)
+    elif scan:  # Slicer's own choice has 250 voxels along the first segment, however small
+        lattice.SetImageToWorldMatrix(
+            slicer.util.vtkMatrixFromArray(matrixFrom(scan.GetIJKToRASMatrix))
+        )
+    copy.SetConversionParameter(GEOMETRY_PARAMETER, CONVERTER.SerializeImageGeometry(lattice))
+    if hasSurfaces(node):
+        copy.SetSourceRepresentationName(CLOSED_SURFACE)
+    if copy.GetSourceRepresentationName() == PLANAR_CONTOUR:
+        _fillContours(copy, gridOf(lattice, matrixFrom(lattice.GetImageToWorldMatrix)))
+    else:
+        copy.CreateRepresentation(BINARY_LABELMAP)
+    return copy
+
+
+def _fillContours(segmentation: Any, lattice: Grid) -> None:
+    segments = {key: segmentation.GetSegment(key) for key in segmentation.GetSegmentIDs()}
+    contours = {key: segment.GetRepresentation(PLANAR_CONTOUR) for key, segment in segments.items()}
+    segmentation.SetSourceRepresentationName(BINARY_LABELMAP)
+    for key, segment in segments.items():
+        if image := filledContours(contours[key], lattice):
+            segment.AddRepresentation(BINARY_LABELMAP, _orientedImage(image))
+            segment.SetLabelValue(1)
+        else:
+            segmentation.RemoveSegment(key)
+    segmentation.CollapseBinaryLabelmaps(False)
 
 
 def _readLabelMap(node: Node, placing: Any) -> Segments:

@@ -18,13 +18,15 @@ from .space import FLIP, chained, gridOf, ijkToRasOf, linearMatrix, mapPoints, m
 OUTLINE_SAMPLES = 9  # along each axis, to find where a deformed volume lies
 
 
-def checkVolume(node: Node) -> None:
+def checkVolume(node: Node, allowColor: bool = True) -> None:
     name, data = node.GetName(), node.GetImageData()
     if data is None or data.GetNumberOfPoints() == 0:
         raise InputError(_('"{name}" holds no voxels.').format(name=name))
     components = data.GetNumberOfScalarComponents()
     isColor = node.GetClassName() == "vtkMRMLVectorVolumeNode" and components in (3, 4)
-    if data.GetPointData().GetScalars() is None or not (components == 1 or isColor):
+    if data.GetPointData().GetScalars() is None or not (
+        components == 1 or (isColor and allowColor)
+    ):
         message = _('"{name}" has several values in each voxel; make a scalar volume of it first.')
         raise InputError(message.format(name=name))
 
@@ -33,14 +35,22 @@ def readVolume(node: Node, placing: Any = None) -> Image:
     """The voxels may be the node's own: do not write to them."""
     checkVolume(node)
     image = imageOf(node.GetImageData(), matrixFrom(node.GetIJKToRASMatrix))
-    isLabelMap = bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
-    return placed(image, placing or toWorld(node), nearest=isLabelMap)
+    return placed(image, placing or toWorld(node), nearest=isLabelMap(node))
 
 
 def writeVolume(node: Node, image: Image) -> None:
     """Make the node hold the image's array, which may have a fourth axis of colours."""
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijkToRasOf(image.grid)))
     node.SetAndObserveImageData(imageDataOf(image))
+
+
+def gridOfVolume(node: Node) -> Grid:
+    """In the volume's own space, whatever transform it is under."""
+    return gridOf(node.GetImageData(), matrixFrom(node.GetIJKToRASMatrix))
+
+
+def isLabelMap(node: Node) -> bool:
+    return bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
 
 
 def imageOf(imageData: Any, ijkToRas: np.ndarray) -> Image:

@@ -10,7 +10,7 @@ from deepregister.geometry.image import Image
 from deepregister.geometry.transform import Transform
 from deepregister.warping import warp_image
 
-from ..messages import Bend, Scan
+from ..messages import Bend, Scan, Segments, Voxels
 from .convert import toTransform
 
 
@@ -46,9 +46,22 @@ def carried(scan: Scan, gridToScan: Transform, grid: Grid) -> Scan:
         positions[placed] = gridToScan.inverse().map_points(positions[placed])
         points = replace(points, positionsMm=positions)
     if labels:
-        layers = [warp_image(layer, gridToScan, grid, True, 0) for layer in labels.layers]
-        labels = replace(labels, layers=layers)
+        labels = carriedSegments(labels, gridToScan, grid)
     image = warp_image(
         scan.image, gridToScan, grid, scan.isLabelMap, 0 if scan.isLabelMap else None
     )
     return replace(scan, image=image, landmarks=points, labels=labels)
+
+
+def carriedSegments(labels: Segments, gridToScan: Transform, grid: Grid) -> Segments:
+    layers = [warp_image(layer, gridToScan, grid, True, 0) for layer in labels.layers]
+    return replace(labels, layers=layers)
+
+
+def carriedVoxels(followers: list[Voxels], gridToScan: Transform, grid: Grid) -> list[Voxels]:
+    return [
+        carriedSegments(voxels, gridToScan, grid)
+        if isinstance(voxels, Segments)
+        else warp_image(voxels, gridToScan, grid)
+        for voxels in followers
+    ]

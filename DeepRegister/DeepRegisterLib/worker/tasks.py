@@ -17,10 +17,10 @@ from deepregister.geometry.transform import FIELD_MARGIN_VOXELS, Transform
 from deepregister.result import RegistrationResult
 from deepregister.settings import RegistrationSettings
 
-from ..messages import Bend, Chain, Registered, Scan
+from ..messages import Bend, Chain, Registered, Scan, Voxels
 from .channel import Channel
 from .convert import toChain, toLabelMap, toLandmarks, toMask, toTransform
-from .moving import Moving, carried
+from .moving import Moving, carried, carriedVoxels
 
 REGISTRATION_SHARE = 0.9  # of the progress bar
 RUN_FACTS = (
@@ -38,6 +38,7 @@ def register(
     fixedMask: list[Image] | None,
     movingMask: list[Image] | None,
     initial: Chain | None,
+    followers: list[Voxels],
     keepStages: bool,
     inverse: bool,
 ) -> Registered:
@@ -69,12 +70,18 @@ def register(
         {stage.name: toChain(stage.transform.then(rest)) for stage in stages},
         _asField(backwards, result.moving.grid) if inverse else None,
         carried(moving, toOwn, fixed.image.grid),
+        carriedVoxels(followers, toOwn, fixed.image.grid),
         None
         if landmarks is None
         else np.stack(
             [landmarks.fixed_mm, landmarks.moving_mm, backwards.map_points(landmarks.moving_mm)]
         ),
     )
+
+
+def move(channel: Channel, followers: list[Voxels], transform: Chain, grid: Grid) -> list[Voxels]:
+    channel.progress("warping", 0.5)
+    return carriedVoxels(followers, toTransform(transform), grid)
 
 
 def jacobian(channel: Channel, transform: Chain, bend: Bend | None, grid: Grid) -> Image:
