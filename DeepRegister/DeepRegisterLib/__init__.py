@@ -5,7 +5,10 @@ from typing import Any
 
 _MODULE_OF = {
     "AlignmentLogic": "alignment",
+    "AtlasLogic": "atlas",
+    "BatchLogic": "batch",
     "Cancelled": "jobs",
+    "ClassifierLogic": "classifier",
     "JobError": "jobs",
     "RegistrationLogic": "registration",
     "ResultViews": "views",

@@ -1,5 +1,6 @@
 """What the logics of long jobs share: a worker of their own, Stop, and the paths that they send."""
 
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -7,11 +8,28 @@ from typing import Any, TypeVar
 
 from .dependencies import requireReady
 from .jobs import Job, Worker, sharedWorker
-from .nodes import Scene
+from .nodes import Node, Scene
 from .record import KIND_ATTRIBUTE, Record, addRecordNode, recordNodes
 
 PathLike = str | os.PathLike[str]
 Value = TypeVar("Value")
+
+
+class Notes(Record):
+    """A record that also keeps a job's figures."""
+
+    @property
+    def text(self) -> str:
+        """The summary unparsed, which is cheap to compare."""
+        return self.node.GetParameter("Notes")
+
+    @property
+    def summary(self) -> Any:
+        return json.loads(self.text or "null")
+
+    @summary.setter
+    def summary(self, value: Any) -> None:
+        self.node.SetParameter("Notes", json.dumps(value, default=os.fspath))
 
 
 class BackgroundLogic:
@@ -37,16 +55,20 @@ class BackgroundLogic:
         requireReady()
         return Job(self.worker, task, arguments, finishAndRest)
 
-    def _record(self, **about: Any) -> Record:
-        """The one record of this kind that is about these nodes, given by their roles."""
+    def _find(self, topic: str = "", **about: Node) -> Notes | None:
+        """The record on this topic that is about these nodes, given by their roles."""
         for node in recordNodes(self.scene):
             isSame = all(node.GetNodeReference(role) is about[role] for role in about)
-            if isSame and node.GetAttribute(KIND_ATTRIBUTE) == self.kind:
-                return Record(node)
-        node = addRecordNode(self.scene, self.kind)
+            if isSame and node.GetAttribute(KIND_ATTRIBUTE) == self.kind + topic:
+                return Notes(node)
+        return None
+
+    def _record(self, topic: str = "", **about: Node) -> Notes:
+        """`_find`, or else a new record."""
+        record = self._find(topic, **about) or Notes(addRecordNode(self.scene, self.kind + topic))
         for role, subject in about.items():
-            node.SetNodeReferenceID(role, subject.GetID())
-        return Record(node)
+            record.node.SetNodeReferenceID(role, subject.GetID())
+        return record
 
 
 def startCard(task: str, model: PathLike) -> Job[str]:

@@ -7,6 +7,7 @@ import slicer
 from ..demo import loadDemo
 from ..parameters import Parameters
 from ..registration import RegistrationLogic
+from .batch import BatchSection
 from .model import ModelSection
 from .options import AdvancedSection, InputsSection
 from .pair import PairSection
@@ -23,7 +24,6 @@ class RegistrationPanel(Panel):
         super().__init__(parent, MODULE_NAME, RegistrationLogic(slicer.mrmlScene))
         self.status = StatusSection(self)
         self.results = ResultsSection(self)
-        self.train = TrainSection(self)
         self.stack(
             PairSection(self),
             self.status,
@@ -31,7 +31,8 @@ class RegistrationPanel(Panel):
             InputsSection(self),
             ModelSection(self),
             AdvancedSection(self),
-            self.train,
+            BatchSection(self),
+            TrainSection(self),
         )
 
 

@@ -10,7 +10,7 @@ import qt
 from deepregister.settings import RegistrationSettings
 
 from .. import dependencies
-from ..background import startCard
+from ..background import PathLike, startCard
 from ..i18n import _
 from .section import Section, setText
 from .status import BAD
@@ -81,7 +81,7 @@ class CardView:
         fold.connect("contentsCollapsed(bool)", lambda: panel.refresh())
 
     def show(self, model: str) -> None:
-        watcher, wanted = self._watcher, (model, _changedAt(model))
+        watcher, wanted = self._watcher, (model, changedAt(model))
         if wanted != self._asked and not (watcher.job or self._fold.collapsed):
             self._card, watcher.error = "", ""
             if model and (dependencies.missing() or dependencies.needsRestart()):
@@ -123,6 +123,6 @@ class ModelSection(Section):
         self._card.cleanup()
 
 
-def _changedAt(model: str) -> float:
+def changedAt(model: PathLike) -> float:
     """Training may replace a file under the same name."""
     return os.path.getmtime(model) if os.path.isfile(model) else 0  # noqa: PTH113, PTH204

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import qt
 import slicer
 
-from ..background import BackgroundLogic
+from deepregister.errors import InputError
+
+from ..background import BackgroundLogic, Notes
 from ..i18n import _
 from ..jobs import Job
-from .section import UI_FOLDER, Section, sentence, setText
+from .section import UI_FOLDER, Section, fillTable, sentence, setText
 from .status import BAD, stageTitle
 from .watcher import Watcher
 
@@ -29,6 +31,7 @@ class TaskSection(Section):
         self.message = ""  # how the last job ended
         self._background, self._updatesShown = logic, 0
         self._stop: Callable[[Job], None] = logic.stop
+        self._shown: dict[str, str] = {}
         self.embed("DeepRegisterTask.ui")
         self.ui.taskErrorLabel.styleSheet = BAD
         self.ui.taskStopButton.connect("clicked()", self._onStop)
@@ -95,6 +98,18 @@ class TaskSection(Section):
         path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises on a half-typed ~x)
         return path if path.is_absolute() else None
 
+    def folderFor(self, data: Path, name: str, purpose: str) -> Path | None:
+        """The folder chosen as `name` or, if that is left empty, a new one beside the data."""
+        if self.parameters.get(name, "").strip():
+            return self.path(name)
+        return data.parent / f"{data.name.removesuffix('.csv')}-{purpose}"
+
+    def hasChanged(self, table: Any, notes: Notes | None) -> bool:
+        """Whether a table must be filled anew, which would lose the user's place in it."""
+        text, shown = notes.text if notes else "", self._shown.get(table.objectName, "")
+        self._shown[table.objectName] = text
+        return text != shown
+
     def askFolder(self) -> str:
         return qt.QFileDialog.getExistingDirectory(self.widget, _("Choose the folder"), "")
 
@@ -118,3 +133,24 @@ class TaskSection(Section):
             self.ui.taskStopButton.enabled = False
             self._stop(job)
             self.ui.taskMessageLabel.text = _("Stopping")
+
+
+def openInBrowser(page: str) -> None:
+    if not Path(page).is_file():
+        raise InputError(_("{file} is no longer there.").format(file=page))
+    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(page))
+
+
+def showTable(table: Any, titles: list[str], rows: list[list[str]]) -> None:
+    """The first column takes the room that the others leave."""
+    fillTable(table, titles, rows)
+    table.clearSelection()
+    table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+
+
+def selectedRow(table: Any) -> int | None:
+    return table.currentRow() if table.selectedItems() else None
+
+
+def figure(value: float | None, layout: str) -> str:
+    return "" if value is None else format(value, layout)

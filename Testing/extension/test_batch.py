@@ -1,0 +1,82 @@
+"""Registering a folder from the panel and from the console."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import slicer
+
+from deepregister.files.images import write_image
+from DeepRegisterLib import BatchLogic
+from DeepRegisterLib.nodes.volumes import readVolume
+from host.application import click, open_panel, user, wait_until
+from host.nodes import as_seen_on, pose, put_under, save_and_reopen
+from host.sections import browse, cells, finish, open_section, run, shown_volumes
+
+
+@pytest.fixture
+def scans(demo, tmp_path):
+    """The fixed scan itself, a turned copy of it, and a file that is no image."""
+    folder = tmp_path / "my scäns"
+    write_image(readVolume(demo.fixed), folder / "inhale.nrrd")
+    write_image(readVolume(demo.fixed, pose(15, (20, -10, 5))), folder / "turned.nrrd")
+    (folder / "broken.nii.gz").write_text("not an image")
+    return folder
+
+
+def test_panel_registers_a_folder_and_opens_its_cases(demo, scans, scene, tmp_path):
+    section = open_section("batch")
+    ui, storage = section.ui, slicer.modules.volumes.logic()
+    click(open_panel("DeepRegister").rigidButton)
+    browse(ui.batchDataButton, scans)
+    assert "Choose the fixed scan" in ui.taskReasonLabel.text and not ui.batchButton.enabled
+    fixed = storage.AddArchetypeVolume(str(scans / "inhale.nrrd"), "Loaded")
+    ui.batchFixedSelector.setCurrentNode(fixed)
+
+    assert run(section, ui.batchButton).startswith("1 of 2 cases registered; 1 could not be run.")
+    output = tmp_path / "my scäns-registered"
+    assert not (output / "reference").exists()
+    listed = [["broken", "Error"], ["turned", "Registered"]]
+    assert [row[:2] for row in cells(ui.batchCaseTable)] == listed
+    assert "1 unchanged since an earlier run" in run(section, ui.batchButton)
+
+    save_and_reopen(scene, tmp_path)
+    click(ui.batchCaseTable, row=0)
+    assert "broken.nii.gz" in ui.taskErrorLabel.text
+    for _ in range(2):
+        click(ui.batchCaseTable, row=1)
+        finish(section)
+    assert len(slicer.util.getNodes("turned registered*")) == 1
+    fixed, warped = shown_volumes()
+    seen = as_seen_on(warped, fixed).ravel(), slicer.util.arrayFromVolume(fixed).ravel()
+    assert np.corrcoef(*seen)[0, 1] > 0.99
+    click(ui.batchReportButton)
+    assert Path(user.shown[-1]) == output / "report.html"
+
+
+def test_table_of_pairs_ignores_the_fixed_scan_and_stops(demo, scans):
+    table = scans / "pairs.csv"
+    table.write_text("Fixed;Moving\ninhale.nrrd;turned.nrrd\n")
+    section = open_section("batch")
+    section.ui.batchFixedSelector.setCurrentNode(demo.fixed)
+    browse(section.ui.batchTableButton, table)
+    click(section.ui.batchButton)
+    click(section.ui.taskStopButton)
+    assert "1 left for the next run" in finish(section)
+    assert (scans / "pairs-registered" / "summary.csv").is_file()
+    wait_until(lambda: not section.logic.worker.isRunning)
+
+
+def test_reference_that_is_in_no_file_is_kept_with_the_results(demo, scene, tmp_path):
+    write_image(readVolume(demo.fixed), tmp_path / "scans" / "case.nrrd")
+    put_under(pose(0, (12, 0, 0)), demo.fixed)
+    batch = BatchLogic(scene).register(
+        tmp_path / "scans", tmp_path / "out", fixed=demo.fixed, until="rigid"
+    )
+    (case,) = batch.cases
+    assert case.fixed.parent == tmp_path / "out" / "reference"
+    transform = slicer.modules.transforms.logic().AddTransform(
+        str(case.folder / "transform.h5"), scene
+    )
+    shift = slicer.util.arrayFromTransformMatrix(transform)[:3, 3]
+    assert shift == pytest.approx([12, 0, 0], abs=0.5)
