@@ -21,9 +21,22 @@ class Verdict:
 class StageOutcome:
     """The whole transform as it stood after the stage, and the time that the stage took."""
 
-    name: str  # fcm, rigid, affine, network or deformable
+    name: str  # fcm, rigid, affine, network, deformable or corrections
     transform: "Transform"
     seconds: float
+
+
+@dataclass(frozen=True)
+class GuideFit:
+    """How well the guides were obeyed. They steered, so this says nothing of accuracy."""
+
+    count: int
+    largest_miss_mm: float
+    tolerance_mm: float
+
+    @property
+    def met(self) -> bool:
+        return self.largest_miss_mm <= self.tolerance_mm
 
 
 @dataclass(frozen=True)
@@ -37,3 +50,4 @@ class Outcome:
     similarity: str | None  # the measure that the refinement used, if it ran
     device: str
     notes: tuple[str, ...] = ()  # for the user, such as that the GPU ran out of memory
+    guides: GuideFit | None = None

@@ -8,21 +8,31 @@ import numpy as np
 import torch
 
 from .compilation import announcing_compilation
+from .corrections import NO_CORRECTIONS, Corrections, resumable
 from .geometry.image import Image
 from .geometry.transform import Transform
 from .geometry.volume import Pair
-from .outcome import Outcome, StageOutcome
+from .outcome import GuideFit, Outcome, StageOutcome
 from .preparation import choose_device, prepare, prewarped
 from .progress import Progress, silent
 from .refinement.export import exported
 from .refinement.recipes import choose_recipe
 from .refinement.refine import refine
+from .rigid.fitting import nearest_rigid
+from .rigid.matching import matching_of
 from .rigid.stages import refine_affine, refine_rigid
 from .rigid.start import find_start, given_start
 from .rigid.verdict import judge
 from .settings import STAGES, RegistrationSettings
 
-SHARE_DONE_BEFORE = {"fcm": 0.02, "rigid": 0.1, "affine": 0.15, "network": 0.2, "deformable": 0.25}
+SHARE_DONE_BEFORE = {
+    "fcm": 0.02,
+    "rigid": 0.1,
+    "affine": 0.15,
+    "network": 0.2,
+    "deformable": 0.25,
+    "corrections": 1.0,
+}
 LABELLED_MODEL_NOTE = (
     "The model was trained with labels, so its result was not refined: "
     "matching intensities would undo what the labels taught."
@@ -37,6 +47,7 @@ def run(
     fixed_mask: Image | None = None,
     moving_mask: Image | None = None,
     initial: Transform | None = None,
+    corrections: Corrections = NO_CORRECTIONS,
     progress: Progress = silent,
 ) -> Outcome:
     """Register two images. An `initial` transform replaces the search for a start."""
@@ -45,7 +56,7 @@ def run(
         with torch.no_grad(), announcing_compilation(progress) as report:
             pair = prepare(fixed, moving, fixed_mask, moving_mask, device)
             dimension = max(fixed.dimension, moving.dimension)
-            return run_on_pair(pair, settings, initial, dimension, report)
+            return run_on_pair(pair, settings, initial, dimension, report, corrections)
 
     try:
         return run_on(choose_device(settings.device))
@@ -63,6 +74,7 @@ def run_on_pair(
     initial: Transform | None = None,
     dimension: int = 3,
     progress: Progress = silent,
+    corrections: Corrections = NO_CORRECTIONS,
 ) -> Outcome:
     """`run`, for images that are prepared and on their device."""
     device = pair.fixed.values.device
@@ -77,37 +89,70 @@ def run_on_pair(
         names.remove("deformable")
         notes = (LABELLED_MODEL_NOTE,)
 
+    given = initial or corrections.previous or Transform()
+    if not given.is_linear and (corrections.box or corrections.constraints):
+        initial, corrections = None, replace(corrections, previous=given)
     # A deformable start is kept whole: the stages find what is left to do after it.
     kept = Transform()
     if initial is not None and not initial.is_linear:
-        pair, kept, initial = prewarped(pair, initial), initial, Transform.from_matrix(np.eye(4))
+        kept = Transform(initial.steps)
+        pair, initial = prewarped(pair, initial), Transform.from_matrix(np.eye(4))
+    whole, pair = pair, corrections.confined(pair)
+    if corrections.previous is not None:
+        initial = corrections.previous
+        if settings.until != "deformable":
+            initial = Transform.from_matrix(nearest_rigid(matching_of(pair), initial))
+        else:
+            done = {"fcm", "rigid", "affine", *["network"] * (not initial.is_linear)}
+            names = [name for name in names if name not in done]
+    if corrections.constraints or not names:
+        names.append("corrections")
 
     transform = initial or Transform()
     start = given_start(transform.matrix)
     stages, similarity = [], None
     for name in names:
-        began, done = time.perf_counter(), SHARE_DONE_BEFORE[name]
-        progress(name, done)
+        began = time.perf_counter()
+        progress(name, SHARE_DONE_BEFORE[name])
         if name == "fcm":
             if initial is None and settings.start == "search":
-                start = find_start(pair)
+                start = find_start(whole)
+            start = corrections.guided_start(whole, start)
             transform = Transform.from_matrix(start.matrix)
         elif name == "rigid":
-            transform = Transform.from_matrix(refine_rigid(pair, start, settings.rigid_method))
+            near = start
+            if corrections.box and initial is None:  # a box holds too little to come from afar
+                near = given_start(refine_rigid(whole, start, settings.rigid_method))
+            transform = Transform.from_matrix(refine_rigid(pair, near, settings.rigid_method))
         elif name == "affine":
             transform = Transform.from_matrix(refine_affine(pair, transform.matrix))
         elif name == "network" and model:
             transform = model.register(pair, transform)
-        else:
-            recipe = choose_recipe(pair, transform.matrix, settings.similarity)
+        elif name == "deformable":
+            present = corrections.previous and resumable(whole, transform)
+            transform = present or transform
+            recipe = choose_recipe(whole, transform.matrix, settings.similarity, settings.stiffness)
             similarity = recipe.similarity
-            transform = refine(pair, transform, recipe, _within(name, done, progress))
+            transform = refine(
+                pair, transform, recipe, _within(name, progress), corrections.constraints
+            )
+            transform = corrections.merged(present, transform) if present else transform
+        else:
+            transform = exported(transform, pair.fixed.grid, device)
+            transform = corrections.enforced(pair, transform, affine="affine" in names)
         result = exported(transform.then(kept), pair.fixed.grid, device)
-        result = replace(result, dimension=dimension)
+        result = replace(result, dimension=dimension, guides_mm=corrections.steered_mm(given))
         stages.append(StageOutcome(name, result, time.perf_counter() - began))
 
-    verdict = judge(pair, transform)
-    return Outcome(result, tuple(stages), verdict, start.fcm, similarity, str(device), notes)
+    verdict = judge(whole, transform)
+    if corrections.box and not verdict.succeeded:  # a local fit may well spoil the rest
+        verdict = judge(pair, transform)
+    guides = corrections.guide_fit(pair, result)
+    if guides and not guides.met:
+        notes += (_missed_guides_note(guides, result.is_linear),)
+    return Outcome(
+        result, tuple(stages), verdict, start.fcm, similarity, str(device), notes, guides
+    )
 
 
 def _stage_names(settings: RegistrationSettings) -> list[str]:
@@ -119,5 +164,15 @@ def _stage_names(settings: RegistrationSettings) -> list[str]:
     return names
 
 
-def _within(stage: str, done: float, progress: Progress) -> Callable[[float], None]:
+def _within(stage: str, progress: Progress) -> Callable[[float], None]:
+    done = SHARE_DONE_BEFORE[stage]
     return lambda fraction: progress(stage, done + (1 - done) * fraction)
+
+
+def _missed_guides_note(guides: GuideFit, linear: bool) -> str:
+    cause = (
+        "A linear transform cannot come closer to them all."
+        if linear
+        else "Coming closer would fold tissue or bend a rigid structure: check the pairs' order."
+    )
+    return f"A guide is missed by {guides.largest_miss_mm:.1f} mm, over half a voxel. {cause}"

@@ -1,29 +1,43 @@
 """A transform with its two images. What follows from them is computed when it is asked for."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from . import __version__
+from .corrections import NO_CORRECTIONS, Corrections
+from .evaluation.consistency import Consistency
 from .evaluation.evidence import Evaluation
 from .evaluation.jacobian import JacobianSummary, jacobian_map
 from .evaluation.labels import label_scores
 from .evaluation.landmarks import landmark_errors
-from .evaluation.truth import LabelPairs, LandmarkPairs, pair_labels, pair_landmarks
+from .evaluation.regions import regional_change
+from .evaluation.truth import LabelPairs, LandmarkPairs, pair_landmarks, read_truth_labels
 from .files import results
-from .files.atomic import atomic_folder, write_text
+from .files.atomic import write_text
 from .files.images import rectangular, write_image
-from .files.labels import LabelSource
+from .files.labels import LabelMap, LabelSource
 from .files.landmarks import LandmarkSource
 from .files.paths import PathLike
 from .files.transforms import write_transform
+from .followers import Follower, read_followers
 from .geometry.image import Image
 from .geometry.transform import Transform
 from .outcome import Outcome
+from .progress import Progress, silent
 from .report.page import render_report
-from .settings import RegistrationSettings
+from .reversal import check_consistency
+from .saving import result_folder
+from .settings import RegistrationSettings, Review
 from .warping import background, warp_image
+
+CONSISTENCY = "consistency.nrrd"
+ALL_STEERED_NOTE = (
+    "Every landmark lies on a guide, so no landmark error is reported: "
+    "a point that steered the registration cannot test it."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +45,8 @@ class RegistrationResult:
     """`transform` maps fixed points to moving points.
 
     `outcome` and `settings` are None for a transform that was found elsewhere. `inputs` has the
-    files that were read, by role: the report shows the names of `fixed` and `moving`.
+    files that were read, by role: the report shows the names of `fixed` and `moving`. `masks`,
+    `initial` and `corrections` are what the registration was given.
     """
 
     fixed: Image
@@ -40,6 +55,9 @@ class RegistrationResult:
     outcome: Outcome | None = None
     settings: RegistrationSettings | None = None
     inputs: dict[str, Path] = field(default_factory=dict)
+    masks: tuple[Image | None, Image | None] = (None, None)
+    initial: Transform | None = None
+    corrections: Corrections = NO_CORRECTIONS
 
     def __repr__(self) -> str:
         return f"RegistrationResult(succeeded={self.succeeded}, message={self.message!r})"
@@ -63,6 +81,10 @@ class RegistrationResult:
         """The Jacobian determinant on the fixed image's grid."""
         return jacobian_map(self.transform, self.fixed.grid)
 
+    def consistency(self, progress: Progress = silent) -> Consistency:
+        """Register the other way round, and map how far each point misses its way home."""
+        return check_consistency(self, progress)
+
     def evaluate(
         self,
         *,
@@ -71,22 +93,42 @@ class RegistrationResult:
         fixed_labels: LabelSource | None = None,
         moving_labels: LabelSource | None = None,
         coordinates: str | None = None,
+        review: Review | None = None,
+        consistency: Consistency | None = None,
     ) -> Evaluation:
-        """The Jacobian's range, and the errors of whichever landmarks and labels are given."""
+        """The Jacobian's range, and the errors of whichever landmarks and labels are given.
+
+        Fixed labels, even alone, also give the Jacobian of each structure.
+        """
         grids = self.fixed.grid, self.moving.grid
+        landmarks = pair_landmarks(fixed_landmarks, moving_landmarks, *grids, coordinates)
+        labels, structures = read_truth_labels(fixed_labels, moving_labels, *grids)
         return self.measure(
-            pair_landmarks(fixed_landmarks, moving_landmarks, *grids, coordinates),
-            pair_labels(fixed_labels, moving_labels, *grids),
+            landmarks, labels, structures=structures, review=review, consistency=consistency
         )
 
-    def measure(self, landmarks: LandmarkPairs | None, labels: LabelPairs | None) -> Evaluation:
+    def measure(
+        self,
+        landmarks: LandmarkPairs | None,
+        labels: LabelPairs | None,
+        *,
+        structures: LabelMap | None = None,
+        review: Review | None = None,
+        consistency: Consistency | None = None,
+    ) -> Evaluation:
         """`evaluate`, for landmarks and labels that were checked before the registration."""
+        kept = landmarks and landmarks.apart_from(self.transform.guides_mm, self.fixed.grid)
+        structures = structures or (labels.fixed if labels else None)
         return Evaluation(
             JacobianSummary.of(self.jacobian),
-            None if landmarks is None else landmark_errors(landmarks, self.transform),
+            None if kept is None else landmark_errors(kept, self.transform),
             None if labels is None else label_scores(labels, self.transform, self.fixed.grid),
-            landmarks,
+            kept,
             labels,
+            None if structures is None else regional_change(self.jacobian, structures),
+            consistency,
+            review or Review(),
+            (ALL_STEERED_NOTE,) if landmarks and not kept else (),
         )
 
     def to_dict(self, evaluation: Evaluation | None = None) -> dict[str, Any]:
@@ -101,6 +143,9 @@ class RegistrationResult:
             "moving": self._describe("moving", self.moving),
             "settings": None if self.settings is None else asdict(self.settings),
             **self._course(evaluation.landmark_pairs),
+            "notes": [*(self.outcome.notes if self.outcome else ()), *evaluation.notes],
+            "corrections": self.corrections.to_dict(),
+            "guides": self._guides(),
             "linear": self.transform.is_linear,
             "affine_lps": self.transform.matrix.tolist(),
             "outside_value": background(self.moving),
@@ -122,13 +167,23 @@ class RegistrationResult:
         write_text(path, render_report(self, evaluation, self.to_dict(evaluation) | (facts or {})))
 
     def save(
-        self, folder: PathLike, evaluation: Evaluation | None = None, *, overwrite: bool = False
+        self,
+        folder: PathLike,
+        evaluation: Evaluation | None = None,
+        *,
+        overwrite: bool = False,
+        also_move: Sequence[PathLike | Follower] = (),
     ) -> None:
-        """Write the transform, the warped image, `result.json` and the report: all, or none."""
-        results.check_folder(folder, overwrite=overwrite, inputs=self.inputs.values())
+        """Write the transform, the warped image, `result.json` and the report: all, or none.
+
+        Each file in `also_move` follows the moving scan, as `moved_NAME`.
+        """
+        followers = read_followers(also_move, self.fixed, self.moving)
         evaluation = evaluation or self.evaluate()
+        names = output_names(followers, consistency=evaluation.consistency is not None)
+        inputs = [*self.inputs.values(), *(follower.source for follower in followers)]
         grid = rectangular(self.fixed.grid)
-        with atomic_folder(Path(folder).expanduser(), last=results.SUMMARY) as staging:
+        with result_folder(folder, names, overwrite, inputs) as staging:
             write_transform(self.transform, staging / results.TRANSFORM, self.fixed.grid)
             warped = (
                 self.warped
@@ -136,8 +191,27 @@ class RegistrationResult:
                 else warp_image(self.moving, self.transform, grid)
             )
             write_image(warped, staging / results.WARPED)
-            self.write_report(staging / results.REPORT, evaluation)
-            results.write_summary(self.to_dict(evaluation), staging)
+            for follower in followers:
+                follower.write(self.transform, staging / follower.name)
+            self.write_findings(staging, evaluation, names)
+
+    def write_findings(self, folder: Path, evaluation: Evaluation, names: Sequence[str]) -> None:
+        """Write the report, any consistency map, and `result.json`, which lists `names`."""
+        if evaluation.consistency:
+            write_image(evaluation.consistency.map, folder / CONSISTENCY)
+        self.write_report(folder / results.REPORT, evaluation)
+        results.write_summary(self.to_dict(evaluation) | {"files": list(names)}, folder)
+
+    def _guides(self) -> dict[str, Any] | None:
+        if not len(self.transform.guides_mm):
+            return None
+        fit = self.outcome and self.outcome.guides
+        return {
+            "count": fit.count if fit else 0,
+            "largest_miss_mm": fit and fit.largest_miss_mm,
+            "met": fit and fit.met,
+            "steered_mm": self.transform.guides_mm.tolist(),
+        }
 
     def _describe(self, role: str, image: Image) -> dict[str, Any]:
         """Only the file's own name: folders are often named after patients."""
@@ -149,7 +223,7 @@ class RegistrationResult:
 
     def _course(self, landmarks: LandmarkPairs | None) -> dict[str, Any]:
         if (outcome := self.outcome) is None:
-            return {"stages": [], "notes": []}
+            return {"stages": []}
         stages = [
             {
                 "name": stage.name,
@@ -161,10 +235,14 @@ class RegistrationResult:
         ]
         return {
             "stages": stages,
-            "notes": list(outcome.notes),
             "seconds": sum(stage.seconds for stage in outcome.stages),
             "match_score": float(outcome.verdict.score),
             "device": outcome.device,
             "similarity": outcome.similarity,
             "fcm": None if outcome.fcm is None else outcome.fcm.to_dict(),
         }
+
+
+def output_names(followers: Sequence[Follower], consistency: bool) -> list[str]:
+    """The files that `save` writes."""
+    return [*results.FILES, *[CONSISTENCY] * consistency, *(item.name for item in followers)]

@@ -1,5 +1,6 @@
 """Registration settings: the one definition behind the panel, the shell and presets."""
 
+import math
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from .errors import InputError
 
 STAGES = ("fcm", "rigid", "affine", "deformable")
+STIFFNESSES = ("soft", "normal", "firm", "stiff")
 
 
 def setting(default: Any, help: str, choices: tuple[str, ...] = ()) -> Any:
@@ -47,6 +49,11 @@ class RegistrationSettings:
         "What the deformable stage matches; auto chooses from the images.",
         ("auto", "mse", "ncc", "local_ncc", "combined", "mutual_information", "mind"),
     )
+    stiffness: str = setting(
+        "normal",
+        "How strongly the deformation resists bending: soft follows finer detail, and more noise.",
+        STIFFNESSES,
+    )
     model: str | None = setting(None, "A trained network to run before the refinement.")
     refine: bool = setting(True, "Refine the deformation on this pair.")
     network_only: bool = setting(False, "Run only the network, from the pose in the headers.")
@@ -61,3 +68,19 @@ class RegistrationSettings:
         without_refinement = self.network_only or (self.until == "deformable" and not self.refine)
         if without_refinement and not self.model:
             raise InputError("a deformable registration without refinement needs a model")
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a result is checked against, and whose it is. The tolerances are AAPM TG-132's."""
+
+    mean_tolerance_mm: float = setting(2.0, "The largest mean landmark error that passes.")
+    max_tolerance_mm: float = setting(5.0, "The largest error of any one landmark that passes.")
+    case_name: str = setting("", "The case's name, for the report.")
+    reviewer: str = setting("", "Who reviews the result, for the report.")
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        for name in ("mean_tolerance_mm", "max_tolerance_mm"):
+            if not 0 < (value := getattr(self, name)) < math.inf:
+                raise InputError(f"{name} is {value}, but must be a positive number")

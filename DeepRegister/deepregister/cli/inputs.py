@@ -5,8 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..evaluation.truth import LabelPairs, LandmarkPairs, pair_labels, pair_landmarks
+from ..errors import InputError
+from ..evaluation.truth import (
+    LabelPairs,
+    LandmarkPairs,
+    pair_landmarks,
+    placed_labels,
+    read_truth_labels,
+)
 from ..files.images import read_image
+from ..files.labels import LabelMap
+from ..geometry.grid import Grid
 from ..geometry.image import Image
 
 if TYPE_CHECKING:
@@ -19,6 +28,7 @@ class Case:
     moving: Image
     landmarks: LandmarkPairs | None
     labels: LabelPairs | None
+    structures: LabelMap | None
 
 
 def read_case(options: Namespace) -> Case:
@@ -31,17 +41,27 @@ def read_case(options: Namespace) -> Case:
         pair_landmarks(
             options.fixed_landmarks, options.moving_landmarks, *grids, options.coordinates
         ),
-        pair_labels(options.fixed_labels, options.moving_labels, *grids),
+        *read_truth_labels(options.fixed_labels, options.moving_labels, *grids),
     )
+
+
+def structures_of(
+    path: Path | None, option: str, options: Namespace, grid: Grid
+) -> LabelMap | None:
+    """The segments of the file given as `option`: all, or those that --structure names."""
+    if path is None and options.structure:
+        raise InputError(f"--structure chooses among the segments of {option}, which is not given")
+    return None if path is None else placed_labels(path, grid, option, options.structure)
 
 
 def read_chain(options: Namespace) -> "Transform":
     """TRANSFORM, and after it each --then."""
-    from ..files.transforms import check_dimensions, read_transform  # these bring in torch
+    from ..files.transforms import check_dimensions  # these bring in torch
+    from ..steering import with_its_guides
 
-    chain = read_transform(options.transform)
+    chain = with_its_guides(options.transform)
     for path in options.then:
-        later = read_transform(path)
+        later = with_its_guides(path)
         check_dimensions(later, chain.dimension)
         chain = chain.then(later)
     return chain
@@ -50,7 +70,10 @@ def read_chain(options: Namespace) -> "Transform":
 def input_files(options: Namespace) -> dict[str, Path]:
     """Every path on the command line but the output, by its option's name."""
     given = vars(options) | {
-        f"then_{n}": path for n, path in enumerate(getattr(options, "then", []))
+        f"{name}_{number}": item
+        for name, values in vars(options).items()
+        if isinstance(values, list)
+        for number, item in enumerate(values)
     }
     return {
         name: value for name, value in given.items() if isinstance(value, Path) and name != "output"

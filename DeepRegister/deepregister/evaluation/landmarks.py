@@ -41,6 +41,7 @@ class LandmarkErrors:
     after: ErrorSummary
     paired_by: str
     unplaced: int
+    steered: int
     points: list[LandmarkError]
 
 
@@ -52,7 +53,7 @@ def landmark_errors(pairs: LandmarkPairs, transform: Transform) -> LandmarkError
         for name, old, new in zip(pairs.names, before, after, strict=True)
     ]
     return LandmarkErrors(
-        _summary(before), _summary(after), pairs.paired_by, pairs.unplaced, points
+        _summary(before), _summary(after), pairs.paired_by, pairs.unplaced, pairs.steered, points
     )
 
 

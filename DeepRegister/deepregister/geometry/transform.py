@@ -1,5 +1,6 @@
 """Transforms map fixed points to moving points, in LPS millimetres."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,10 +86,12 @@ class Transform:
     """A chain of steps, applied to a fixed point from first to last. No steps is the identity.
 
     `dimension` is 2 between images from 2D files, so that the exported transform fits them.
+    `guides_mm` holds the fixed points that steered it, on which no error may be reported.
     """
 
     steps: tuple[Step, ...] = ()
     dimension: int = 3
+    guides_mm: np.ndarray = dataclasses.field(default_factory=lambda: np.empty((0, 3)))
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray, dimension: int = 3) -> "Transform":
@@ -109,10 +112,15 @@ class Transform:
 
     def then(self, later: "Transform") -> "Transform":
         """`later(self(p))`."""
-        return Transform(self.steps + later.steps, min(self.dimension, later.dimension))
+        guides_mm = self.guides_mm
+        if len(later.guides_mm):
+            guides_mm = np.concatenate([guides_mm, self.inverse().map_points(later.guides_mm)])
+        return Transform(self.steps + later.steps, min(self.dimension, later.dimension), guides_mm)
 
     def inverse(self) -> "Transform":
-        return Transform(tuple(step.inverse() for step in reversed(self.steps)), self.dimension)
+        steps = tuple(step.inverse() for step in reversed(self.steps))
+        guides_mm = self.map_points(self.guides_mm) if len(self.guides_mm) else self.guides_mm
+        return Transform(steps, self.dimension, guides_mm)
 
     def map_points(self, points_mm: ArrayLike) -> np.ndarray:
         """Map fixed points of shape (..., 3) to moving points."""

@@ -1,13 +1,15 @@
 """The pyramid: which grids the refinement runs on, and the images on each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from ..geometry.grid import Grid
 from ..geometry.volume import Pair, Volume
-from ..primitives import resize
+from ..primitives import resize, warp
 from ..similarity.measure import Measure
 
 MAX_LEVEL_VOXELS = 20_000_000  # bounds time and memory; larger scans are matched a little coarser
@@ -66,15 +68,37 @@ def regridded(field: torch.Tensor, old: Grid, new: Grid, cubic: bool = False) ->
     return resize(scaled, new.shape, cubic)
 
 
-def moving_features(pair: Pair, level: Level, matrix: np.ndarray, kind: type[Measure]) -> Volume:
-    """The moving image's features at the level's resolution; `matrix` is the linear alignment."""
-    scale = abs(np.linalg.det(matrix[:3, :3])) ** (1 / (2 if level.grid.is_flat else 3))
-    grid = pair.moving.grid.coarsened(level.spacing_mm * scale, MIN_AXIS_VOXELS)
-    if grid.voxel_count > 0.7 * pair.moving.grid.voxel_count:  # not worth another interpolation
-        grid = pair.moving.grid
-    moving = pair.moving.resized(grid.shape)
-    if kind.features_depend_on_pose:
-        aligned = level.grid.padded(np.array(level.grid.shape) // 10 + 1)
-        grid = Grid(aligned.shape, matrix @ aligned.voxel_to_world)
-        moving = moving.on_grid(grid)
-    return Volume(kind.features(moving.values), grid)
+class LevelImages:
+    """Both images on one level, aligned by the field `start` and then the linear `matrix`."""
+
+    def __init__(self, pair: Pair, level: Level, matrix: np.ndarray, start: torch.Tensor) -> None:
+        self.level, self.matrix, self.start = level, matrix, start
+        self.is_masked = bool(pair.fixed_mask or pair.moving_mask)
+        self.fixed = pair.fixed.resized(level.grid.shape).values
+        self.weight = pair.overlap(level.grid, matrix, level.field_on_images(start))
+        scale = abs(np.linalg.det(matrix[:3, :3])) ** (1 / (2 if level.grid.is_flat else 3))
+        grid = pair.moving.grid.coarsened(level.spacing_mm * scale, MIN_AXIS_VOXELS)
+        if grid.voxel_count > 0.7 * pair.moving.grid.voxel_count:  # not worth another interpolation
+            grid = pair.moving.grid
+        self.moving = pair.moving.resized(grid.shape)
+
+    @cached_property
+    def warped(self) -> torch.Tensor:
+        """The moving image's intensities under `start`."""
+        return self.warping(self.moving)(self.start)
+
+    def moving_features(self, kind: type[Measure]) -> Volume:
+        moving, grid = self.moving, self.moving.grid
+        if kind.features_depend_on_pose:
+            aligned = self.level.grid.padded(np.array(self.level.grid.shape) // 10 + 1)
+            grid = Grid(aligned.shape, self.matrix @ aligned.voxel_to_world)
+            moving = moving.on_grid(grid)
+        return Volume(kind.features(moving.values), grid)
+
+    def warping(self, moving: Volume) -> Callable[[torch.Tensor], torch.Tensor]:
+        """From a field to `moving` on the level's grid. The function keeps no other image alive."""
+        level = self.level
+        index_map = moving.grid.world_to_voxel @ self.matrix @ level.grid.voxel_to_world
+        return lambda field: warp(
+            moving.values, index_map, level.grid.shape, level.field_on_images(field)
+        )

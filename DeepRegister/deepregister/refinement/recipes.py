@@ -3,19 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from ..geometry.volume import Pair
-from ..primitives import blur, warp
-from ..similarity import LocalNcc
+from ..primitives import blur
 from ..similarity.modality import share_contrast
-from .levels import Level, moving_features
+from .levels import LevelImages
 
 REFERENCE_SPACING_MM = 2.0
 COARSEST_SCALED_MM = 8.0
 DETAIL_SIGMA_VOXELS = 0.8
 MIN_SAME_ANATOMY_CORRELATION = 0.65  # different people gave up to 0.61; one person 0.75 or more
 MAX_FINE_SPACING_MM = 3.5
+WIDTH_BY_STIFFNESS = {"soft": 0.7, "normal": 1.0, "firm": 1.5, "stiff": 2.5}
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Recipe:
     momentum: float = 0.6
     max_step: float = 0.5
     across_modalities: bool = False
+    stiffness: str = "normal"
 
     def step_counts(self, level_count: int) -> list[int]:
         """Coarse to fine."""
@@ -51,6 +51,16 @@ class Recipe:
             self,
             force_sigma=self.force_sigma * size**self.force_sigma_power,
             gain=self.gain * size**self.gain_power,
+        )
+
+    def stiffened(self) -> "Recipe":
+        """With `stiffness` worked in: wider smoothing, which also yields less to strain."""
+        width = WIDTH_BY_STIFFNESS[self.stiffness]
+        return replace(
+            self,
+            force_sigma=self.force_sigma * width,
+            field_sigma=self.field_sigma * width,
+            yield_strain=self.yield_strain * width,
         )
 
 
@@ -91,22 +101,19 @@ def for_same_anatomy(recipe: Recipe) -> Recipe:
     )
 
 
-def shows_same_anatomy(pair: Pair, level: Level, matrix: np.ndarray, field: torch.Tensor) -> bool:
+def shows_same_anatomy(images: LevelImages) -> bool:
     """Whether the finest detail agrees, though no coarser level has seen it."""
-    if level.grid.spacing_mm[np.array(level.grid.shape) > 1].max() > MAX_FINE_SPACING_MM:
+    grid, sigmas = images.level.grid, DETAIL_SIGMA_VOXELS * images.level.voxels_per_step
+    if grid.spacing_mm[np.array(grid.shape) > 1].max() > MAX_FINE_SPACING_MM:
         return False  # such voxels are large enough to average the noise themselves
-    field = level.field_on_images(field)
-    moving = moving_features(pair, level, matrix, LocalNcc)
-    index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
-    warped = warp(moving.values, index_map, level.grid.shape, field)
-    weight = pair.overlap(level.grid, matrix, field)
     a, b = (
-        blur(image, DETAIL_SIGMA_VOXELS * level.voxels_per_step).sub_(image).mul_(weight).view(-1)
-        for image in (pair.fixed.resized(level.grid.shape).values, warped)
+        blur(image, sigmas).sub_(image).mul_(images.weight).view(-1)
+        for image in (images.fixed, images.warped)
     )
     return bool(a @ b > MIN_SAME_ANATOMY_CORRELATION * ((a @ a) * (b @ b)).sqrt())
 
 
-def choose_recipe(pair: Pair, matrix: np.ndarray, similarity: str) -> Recipe:
+def choose_recipe(pair: Pair, matrix: np.ndarray, similarity: str, stiffness: str) -> Recipe:
     recipe = ONE_MODALITY if share_contrast(pair, matrix) else TWO_MODALITIES
+    recipe = replace(recipe, stiffness=stiffness)
     return recipe if similarity == "auto" else replace(recipe, similarity=similarity)

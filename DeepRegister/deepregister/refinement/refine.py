@@ -8,11 +8,12 @@ import torch
 
 from ..geometry.transform import Affine, DisplacementField, Transform
 from ..geometry.volume import Pair
-from ..primitives import blur, resize, warp
+from ..primitives import blur, resize
 from ..similarity import MEASURES
+from .constraints import NO_CONSTRAINTS, Constraints, FieldFunction
 from .descent import advance, as_triple, force
 from .extent import cropped_to_overlap, without_blanks
-from .levels import Level, moving_features, plan_levels, regridded
+from .levels import Level, LevelImages, plan_levels, regridded
 from .recipes import Recipe, for_same_anatomy, shows_same_anatomy
 from .regularity import smoothing_share
 
@@ -24,6 +25,7 @@ def refine(
     transform: Transform,
     recipe: Recipe,
     on_progress: Callable[[float], None] = lambda fraction: None,
+    constraints: Constraints = NO_CONSTRAINTS,
 ) -> Transform:
     """A better transform: a field, and then the linear part of `transform`."""
     matrix = transform.matrix
@@ -40,9 +42,14 @@ def refine(
         field, grid = regridded(field, grid, level.field_grid, cubic=True), level.field_grid
         level_recipe = recipe.scaled(level.spacing_mm, levels[-1].spacing_mm)
         finest = level is levels[-1] and not recipe.across_modalities
-        if finest and shows_same_anatomy(pair, level, matrix, field):
+        constrained = constraints.on(grid, transform, field.device, exact=level is levels[-1])
+        field = constrained(field)
+        images = LevelImages(pair, level, matrix, field)
+        if finest and shows_same_anatomy(images):
             level_recipe = for_same_anatomy(level_recipe)
-        descent = _descend(pair, level, matrix, field, level_recipe)
+        force_under = _force_function(images, level_recipe)
+        del images  # the steps need the memory
+        descent = _descend(level, field, force_under, constrained, level_recipe.stiffened())
         for _ in range(step_count):
             field = next(descent)
             work_done += level.grid.voxel_count
@@ -51,10 +58,13 @@ def refine(
 
 
 def _descend(
-    pair: Pair, level: Level, matrix: np.ndarray, field: torch.Tensor, recipe: Recipe
+    level: Level,
+    field: torch.Tensor,
+    force_under: FieldFunction,
+    constrained: FieldFunction,
+    recipe: Recipe,
 ) -> Iterator[torch.Tensor]:
     """Yields the field after each step."""
-    force_under = _force_function(pair, level, matrix, field, recipe)
     # Smoothing and steps follow distance in millimetres, whatever the voxels' shape.
     unit = level.voxels_per_step / level.field_scale
     gains = as_triple(recipe.gain * level.voxels_per_step * unit)
@@ -66,27 +76,22 @@ def _descend(
         field = advance(field, velocity, pull, gains, recipe.momentum, max_step)
         if share is None or number % SHARE_LIFETIME_STEPS == 0:
             share = smoothing_share(field, spacing_mm, recipe.yield_strain, recipe.least_smoothing)
-        yield field.lerp_(blur(field, recipe.field_sigma * unit), share)
+        field = constrained(field.lerp_(blur(field, recipe.field_sigma * unit), share))
+        yield field
 
 
-def _force_function(
-    pair: Pair, level: Level, matrix: np.ndarray, start: torch.Tensor, recipe: Recipe
-) -> Callable[[torch.Tensor], torch.Tensor]:
+def _force_function(images: LevelImages, recipe: Recipe) -> FieldFunction:
     """What the images ask of a field, at each voxel of the level's grid."""
-    kind = MEASURES[recipe.similarity]
-    moving = moving_features(pair, level, matrix, kind)
-    index_map = moving.grid.world_to_voxel @ matrix @ level.grid.voxel_to_world
-
-    def warped_by(field: torch.Tensor) -> torch.Tensor:
-        return warp(moving.values, index_map, level.grid.shape, level.field_on_images(field))
-
-    fixed = kind.features(pair.fixed.resized(level.grid.shape).values)
-    weight = pair.overlap(level.grid, matrix, level.field_on_images(start))
+    kind, weight = MEASURES[recipe.similarity], images.weight
+    moving = images.moving_features(kind)
+    warped_by = images.warping(moving)
     # A window needs neighbours on every axis, so it narrows only across really thick slices.
-    measure = kind(fixed, weight, recipe.window_sigma * np.minimum(2 * level.voxels_per_step, 1))
-    measure.adapt(lambda: warped_by(start))
+    window_sigmas = recipe.window_sigma * np.minimum(2 * images.level.voxels_per_step, 1)
+    measure = kind(kind.features(images.fixed), weight, window_sigmas)
+    is_plain = moving.values is images.moving.values
+    measure.adapt(lambda: images.warped if is_plain else warped_by(images.start))
     factor = measure.conditioning
-    if pair.fixed_mask or pair.moving_mask:  # windows reach past a mask, but forces must not
+    if images.is_masked:  # windows reach past a mask, but forces must not
         factor = weight if factor is None else weight * factor
 
     def force_under(field: torch.Tensor) -> torch.Tensor:

@@ -14,6 +14,9 @@ VOLUME_COLORS = (
     np.array([[33, 102, 172], [146, 197, 222], [247, 247, 247], [244, 165, 130], [178, 24, 43]])
     / 255
 )
+DOUBT_COLORS = (
+    np.array([[225, 240, 250], [254, 240, 150], [253, 160, 60], [215, 40, 30], [130, 0, 90]]) / 255
+)
 CHECKER_PIXELS = 48
 
 
@@ -42,6 +45,11 @@ def outlines(
     return np.where((fixed | moving)[..., None], overlay(fixed, moving), grey(0.6 * anatomy))
 
 
+def contours(anatomy: np.ndarray, layers: list[np.ndarray]) -> np.ndarray:
+    borders = np.any([_borders(layer) for layer in layers], axis=0)
+    return np.where(borders[..., None], GRID_COLOR, grey(anatomy))
+
+
 def grid_lines(anatomy: np.ndarray, cells: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Lines where either of the two coordinate maps `cells` is a whole number."""
     slope = np.hypot(*np.gradient(cells, axis=(1, 2)))
@@ -53,12 +61,16 @@ def grid_lines(anatomy: np.ndarray, cells: np.ndarray, inside: np.ndarray) -> np
 def volume_change(anatomy: np.ndarray, determinants: np.ndarray, limit: float) -> np.ndarray:
     """On a logarithmic scale from 1 / `limit` to `limit`; black where `determinants` is NaN."""
     position = np.log(np.fmax(determinants, 1 / limit)) / np.log(limit)
-    stops = np.linspace(-1, 1, len(VOLUME_COLORS))
-    colors = np.stack([np.interp(position, stops, channel) for channel in VOLUME_COLORS.T], axis=-1)
-    colors *= (0.72 + 0.28 * anatomy)[..., None]
+    colors = _tinted(anatomy, (position + 1) / 2, VOLUME_COLORS)
     colors[determinants <= 0] = FOLD_COLOR
     colors[np.isnan(determinants)] = 0
     return colors
+
+
+def doubt(anatomy: np.ndarray, misses_mm: np.ndarray, limit_mm: float) -> np.ndarray:
+    """From 0 to `limit_mm`; dark where nothing was compared."""
+    colors = _tinted(anatomy, misses_mm / limit_mm, DOUBT_COLORS)
+    return np.where((misses_mm > 0)[..., None], colors, grey(0.3 * anatomy))
 
 
 def as_jpeg(picture: np.ndarray) -> str:
@@ -71,6 +83,13 @@ def as_jpeg(picture: np.ndarray) -> str:
 
 def data_uri(content: io.BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _tinted(anatomy: np.ndarray, position: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The colour at each `position` along the scale, from 0 to 1, shaded by the anatomy."""
+    stops = np.linspace(0, 1, len(scale))
+    colors = np.stack([np.interp(position, stops, channel) for channel in scale.T], axis=-1)
+    return colors * (0.72 + 0.28 * anatomy)[..., None]
 
 
 def _borders(labels: np.ndarray) -> np.ndarray:

@@ -56,12 +56,14 @@ def planes_through(image: Image, point_mm: np.ndarray) -> list[Plane]:
 
 def values_at(image: Image, points_mm: np.ndarray, nearest: bool = False) -> np.ndarray:
     """NaN outside the image. Reads the voxels where they are, without a converted copy."""
-    indices = np.moveaxis(image.grid.to_voxel(points_mm), -1, 0)
+    to_voxel = image.grid.world_to_voxel
+    indices = to_voxel[:3, :3] @ points_mm.reshape(-1, 3).T + to_voxel[:3, 3:]
     values = ndimage.map_coordinates(
         image.voxels, indices, np.float32, order=0 if nearest else 1, mode="nearest"
     )
-    values[~image.grid.contains(points_mm)] = np.nan
-    return values
+    middle = (np.array(image.grid.shape)[:, None] - 1) / 2
+    values[(np.abs(indices - middle) > middle + 0.5).any(axis=0)] = np.nan
+    return values.reshape(points_mm.shape[:-1])
 
 
 def center_of(image: Image, labelled: bool = False) -> np.ndarray:

@@ -61,18 +61,18 @@ def render_views(result: "RegistrationResult", evaluation: Evaluation) -> Views:
     pooled = np.array([[item.fixed, item.after] for item in slices]).swapaxes(0, 1)
     shared = pooled[:, np.isfinite(pooled).all(axis=0)]  # the same anatomy sets both windows
     fixed_window, moving_window = (
-        _window(result.fixed, shared[0]),
-        _window(result.moving, shared[1]),
+        window(result.fixed, shared[0]),
+        window(result.moving, shared[1]),
     )
     grid_step_mm = _round_step(planes[0].pixel_mm * max(planes[0].points_mm.shape) / GRID_CELLS)
     determinants = [values_at(result.jacobian, plane.points_mm) for plane in planes]
     volume_limit = _volume_limit(np.array(determinants))
     rendered = []
     for item, ratios in zip(slices, determinants, strict=True):
-        fixed = _brightness(item.fixed, fixed_window)
+        fixed = brightness(item.fixed, fixed_window)
         before, after = (
-            _brightness(item.before, moving_window),
-            _brightness(item.after, moving_window),
+            brightness(item.before, moving_window),
+            brightness(item.after, moving_window),
         )
         drawn = {
             "before": pictures.overlay(fixed, before),
@@ -85,6 +85,10 @@ def render_views(result: "RegistrationResult", evaluation: Evaluation) -> Views:
             cells = _in_plane_mm(item, result.transform.matrix) / grid_step_mm
             drawn["grid"] = pictures.grid_lines(after, cells, item.inside)
             drawn["jacobian"] = pictures.volume_change(fixed, ratios, volume_limit)
+        if evaluation.consistency:
+            misses_mm = values_at(evaluation.consistency.map, item.plane.points_mm, nearest=True)
+            limit_mm = evaluation.review.max_tolerance_mm
+            drawn["consistency"] = pictures.doubt(fixed, misses_mm, limit_mm)
         if evaluation.label_pairs:
             drawn |= _outlines(item, fixed, evaluation.label_pairs)
         rendered.append(
@@ -103,7 +107,7 @@ def _point_of_interest(fixed: Image, evaluation: Evaluation) -> np.ndarray:
     return center_of(fixed)
 
 
-def _window(image: Image, shown: np.ndarray) -> tuple[float, float]:
+def window(image: Image, shown: np.ndarray) -> tuple[float, float]:
     if shown.size < FEWEST_SHARED_PIXELS or shown.min() == shown.max():
         shown = image.voxels.ravel()[:: image.voxels.size // 200_000 | 1].astype(np.float32)
         shown = np.append(shown[np.isfinite(shown)], background(image))
@@ -114,8 +118,8 @@ def _window(image: Image, shown: np.ndarray) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def _brightness(values: np.ndarray, window: tuple[float, float]) -> np.ndarray:
-    low, high = window
+def brightness(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    low, high = limits
     return np.nan_to_num(np.clip((values - low) / (high - low), 0, 1))
 
 

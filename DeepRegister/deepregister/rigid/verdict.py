@@ -7,6 +7,7 @@ from ..geometry.transform import Transform
 from ..geometry.volume import Pair
 from ..outcome import Verdict
 from .agreement import agreement_of_poses, agreement_of_transform, match_score
+from .fitting import nearest_affine
 from .matching import Matching, matching_of
 
 PASSING_SCORE = {2: 0.15, 3: 0.11}  # by dimension: chance does better in 2D
@@ -38,7 +39,7 @@ def judge(pair: Pair, transform: Transform) -> Verdict:
     matching = matching_of(pair)
     poses = [matching.pose_of(transform.matrix)]
     if not transform.is_linear:
-        poses.append(matching.pose_of(_nearest_affine(matching, transform)))
+        poses.append(matching.pose_of(nearest_affine(matching, transform)))
     linear = agreement_of_poses(matching, np.array(poses))
     if linear.overlap.max() < LEAST_OVERLAP:
         return Verdict(False, 0.0, APART)
@@ -61,12 +62,3 @@ def _is_obvious(pair: Pair, matching: Matching, pose: np.ndarray) -> bool:
         np.array([matching.headers, matching.pose_of(centered)]), pose
     )
     return bool(distances_mm.min() < OBVIOUS_WITHIN_RADII * matching.radius_mm)
-
-
-def _nearest_affine(matching: Matching, transform: Transform) -> np.ndarray:
-    """A network may have put the linear part into its field."""
-    points_mm = matching.fixed.samples_mm[:512]
-    center_mm = points_mm.mean(axis=0)
-    shifts_mm = transform.map_points(points_mm) - points_mm
-    slopes = np.linalg.lstsq(points_mm - center_mm, shifts_mm, rcond=1e-6)[0].T
-    return affine_matrix(np.eye(3) + slopes, shifts_mm.mean(axis=0) - slopes @ center_mm)

@@ -88,7 +88,7 @@ def test_the_page_is_complete_self_contained_and_shows_names_as_text(tmp_path):
             f'alt="{picture} oblique {plane}"' in text for plane in ("axial", "coronal", "sagittal")
         )
     assert f"{evaluation.landmarks.after.mean_mm:.2f}" in text
-    assert text.count("&lt;script&gt;alert(1)") == 3
+    assert text.count("&lt;script&gt;alert(1)") == 4
     assert "<script" not in text and "Jane" not in text
     assert not re.search(r'(src|href)="(?!data:)|url\(', text)
 

@@ -1,0 +1,1 @@
+"""Follows anatomy through the frames of a 4D scan."""
