@@ -8,9 +8,11 @@ import torch
 from ..geometry.grid import Shape, as_shape
 from .published import PublishedNetwork
 from .pyramid import PyramidNetwork
+from .recurrent import RecurrentNetwork
+from .voxelmorph import VoxelMorph
 
-Network = PublishedNetwork | PyramidNetwork
-NAMES = ("published", "pyramid")
+Network = PublishedNetwork | PyramidNetwork | RecurrentNetwork | VoxelMorph
+NAMES = ("published", "pyramid", "recurrent", "voxelmorph")
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,13 @@ class Architecture:
 
     def build(self, device: torch.device | str) -> Network:
         network: Network
+        strides = [as_shape(stride) for stride in self.strides]
         if self.name == "published":
             network = PublishedNetwork(self.width, self.affine_head)
+        elif self.name == "recurrent":
+            network = RecurrentNetwork(self.width)
+        elif self.name == "voxelmorph":
+            network = VoxelMorph(self.width, strides)
         else:
-            strides = [as_shape(stride) for stride in self.strides]
             network = PyramidNetwork(self.width, self.affine_head, strides, self.labels)
         return network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

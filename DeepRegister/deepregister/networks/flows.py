@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..geometry.grid import Grid, Shape, affine_matrix, as_shape
-from ..geometry.transform import DisplacementField, Transform
+from ..geometry.transform import Transform
 from .gradients import sampled
 
 MAX_SLOPE = 0.9
@@ -72,11 +72,6 @@ class Flow:
         for _ in range(self.count):
             points = points.add(sampled(self.velocity, points).T, alpha=1 / self.count)
         return points * self.lattice.scale
-
-    def to_transform(self, grid: Grid) -> Transform:
-        step = self.velocity.detach() / self.count
-        field = DisplacementField.from_voxels(step, self.lattice.within(grid))
-        return Transform((field,) * self.count)
 
     def within_plane(self) -> "Flow":
         velocity = self.velocity[:, self.lattice.shape[0] // 2, None].clone()

@@ -22,12 +22,21 @@ class Convolution(nn.Conv3d):
         super().__init__(inputs, outputs, 3, stride, dilation, dilation, bias=bias)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if features.shape[2] > 1:
-            return super().forward(features)
-        step = self.dilation[0]
-        return functional.conv3d(
-            features, self.weight[:, :, 1:2], self.bias, self.stride, (0, step, step), step
-        )
+        weight, step = self.weight, self.dilation[0]
+        padding = step, step, step
+        if features.shape[2] == 1:
+            weight, padding = weight[:, :, 1:2], (0, step, step)
+        if _left_to_slow_code(features):
+            return torch.mkldnn_convolution(
+                features, weight, self.bias, padding, self.stride, self.dilation, 1
+            )
+        return functional.conv3d(features, weight, self.bias, self.stride, padding, step)
+
+
+def _left_to_slow_code(features: torch.Tensor) -> bool:
+    """torch keeps a single small float32 volume from oneDNN, which is ten times faster on it."""
+    single = features.is_cpu and len(features) == 1 and features.dtype == torch.float32
+    return single and torch.backends.mkldnn.is_available() and not torch.is_grad_enabled()
 
 
 class Block(nn.Module):
@@ -84,6 +93,11 @@ class Standardization(nn.Module):
                 self.variance.lerp_((values - self.mean).square().mean(0), self.MOMENTUM)
         # Images unlike the training scans must not drive the linear layer arbitrarily far.
         return ((values - self.mean) * (self.variance + 1e-6).rsqrt()).clamp(-5, 5)
+
+
+def in_full_precision(tensor: torch.Tensor) -> torch.autocast:
+    """For positions, which bfloat16 cannot hold."""
+    return torch.autocast(tensor.device.type, enabled=False)
 
 
 def zeroed(layer: nn.Module) -> nn.Module:

@@ -1,6 +1,7 @@
 """A trained registration network, with all that is needed to use it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ import torch
 
 from ..errors import InputError
 from ..files.paths import PathLike
-from ..geometry.transform import Transform
+from ..geometry.transform import Affine, Transform
 from ..geometry.volume import Pair
 from .architectures import NAMES, Architecture, Network
-from .archive import Archive, read_archive, understanding
+from .archive import Archive, model_file, read_archive, understanding
 from .card import Card
 from .preprocessing import Mass, Preprocessing, network_input, seen_on
+from .recurrent import RecurrentNetwork
 from .weights import load_weights, to_arrays
 
 ROLE = "registration"  # a file names its networks by role, as it may hold several
@@ -26,6 +28,7 @@ class Model:
     preprocessing: Preprocessing
     card: Card
     settings: dict[str, Any]  # of the training, for the record
+    segments: bool = False  # whether its file holds a segmentation network too
 
     @torch.no_grad()
     def register(self, pair: Pair, transform_so_far: Transform) -> Transform:
@@ -41,6 +44,8 @@ class Model:
         if not transform_so_far.steps:
             start = preprocessing.start(Mass.of(fixed), Mass.of(moving))
             transform_so_far = Transform.from_matrix(start, transform_so_far.dimension)
+        if isinstance(self.network, RecurrentNetwork):
+            return self.network.register(pair, transform_so_far)
         shape = preprocessing.shape_for(fixed.grid, self.network.max_voxels)
         grid = fixed.grid.resized(shape)
         detail = preprocessing.detail_grid(grid)
@@ -52,9 +57,12 @@ class Model:
         (prediction,) = self.network(images[None])
         if is_flat:  # a network for volumes has seen the slice as a stack of copies
             prediction = prediction.within_plane()
-        return prediction.to_transform(grid).then(transform_so_far)
+        return _with_one_last_affine(prediction.to_transform(grid).then(transform_so_far))
 
     def write(self, path: Path) -> None:
+        self.to_archive().write(path)
+
+    def to_archive(self) -> Archive:
         network = {
             "architecture": asdict(self.architecture),
             "preprocessing": asdict(self.preprocessing),
@@ -64,10 +72,26 @@ class Model:
             "settings": self.settings,
             "card": asdict(self.card),
         }
-        Archive("model", description, to_arrays(self.network.state_dict(), ROLE)).write(path)
+        return Archive("model", description, to_arrays(self.network.state_dict(), ROLE))
+
+
+def _with_one_last_affine(transform: Transform) -> Transform:
+    """A field and one affine can be handed out without sampling them again."""
+    rest = replace(transform, steps=transform.steps[1:])
+    if not rest.is_linear:
+        return transform
+    return replace(transform, steps=(transform.steps[0], Affine(rest.matrix)))
 
 
 def load_model(name_or_path: PathLike, device: torch.device | str = "cpu") -> Model:
+    """The latest models stay loaded until their files change, and are shared: do not alter one."""
+    status = model_file(name_or_path).stat()
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _loaded(name_or_path, torch.device(device), stamp)
+
+
+@lru_cache(maxsize=2)
+def _loaded(name_or_path: PathLike, device: torch.device, stamp: tuple[int, ...]) -> Model:
     archive = read_archive(name_or_path, "model")
     description = archive.description
     with understanding(name_or_path):
@@ -84,4 +108,5 @@ def load_model(name_or_path: PathLike, device: torch.device | str = "cpu") -> Mo
         load_weights(network, archive.arrays, ROLE)
         preprocessing = Preprocessing.from_dict(entry["preprocessing"])
         card = Card(**description["card"])
-        return Model(architecture, network, preprocessing, card, description["settings"])
+        segments = "segmentation" in description["networks"]
+        return Model(architecture, network, preprocessing, card, description["settings"], segments)

@@ -29,13 +29,16 @@ class Preprocessing:
     spacing_mm: tuple[float, float, float]
     reach: float  # centroids further apart than this many object radii are brought together
     oversampling: float = 3.0  # scans are kept this much finer than the network's grid
+    patch_shape: Shape | None = None  # what a training step saw, if `shape` was too much for it
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Preprocessing":
         shapes = as_shape(stored["shape"]), as_shape(stored["detail_shape"])
         depth_mm, height_mm, width_mm = stored["spacing_mm"]
         oversampling = float(stored.get("oversampling", cls.oversampling))
-        return cls(*shapes, (depth_mm, height_mm, width_mm), float(stored["reach"]), oversampling)
+        patch_shape = as_shape(stored["patch_shape"]) if stored.get("patch_shape") else None
+        spacing_mm = depth_mm, height_mm, width_mm
+        return cls(*shapes, spacing_mm, float(stored["reach"]), oversampling, patch_shape)
 
     @property
     def is_flat(self) -> bool:

@@ -6,7 +6,6 @@ each level matches the features under the transform so far, and adds a flow.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -15,11 +14,11 @@ from torch import nn
 from torch.nn import functional
 
 from ..geometry.grid import Grid, Shape, as_shape
-from ..geometry.transform import Transform
+from ..geometry.transform import DisplacementField, Transform
 from ..primitives import blur
 from .flows import AffineFlow, Flow, Lattice
 from .gradients import NEIGHBOURS, matches, sampled
-from .layers import LEAK, Convolution, zeroed
+from .layers import LEAK, Convolution, in_full_precision, zeroed
 
 FEATURE_WIDTHS = (16, 32, 48)  # from the finest level; further levels repeat the last
 MATCHER_WIDTHS = (16, 32, 48)
@@ -46,10 +45,20 @@ class PyramidPrediction:
         """For (N, 3) positions on the network's grid; differentiable."""
         return self.affine.map_voxels(self.deform_voxels(points))
 
+    def moves_voxels(self) -> torch.Tensor:
+        """Where the flows take the finest lattice's points, as a field on that lattice."""
+        lattice = self.flows[0].lattice
+        return (self.deform_voxels(lattice.points) - lattice.points).T.reshape(3, *lattice.shape)
+
     def to_transform(self, grid: Grid) -> Transform:
-        """The same map in the world, given where the network's grid lies."""
-        parts: list[Flow | AffineFlow] = [*self.flows, self.affine]
-        return reduce(Transform.then, (part.to_transform(grid) for part in parts))
+        """The map in the world, given where the network's grid lies.
+
+        As in training, the flows are interpolated between the finest lattice's points.
+        """
+        lattice = self.flows[0].lattice
+        steps = self.moves_voxels().detach() / lattice.scale[:, None, None, None]
+        field = DisplacementField.from_voxels(steps, lattice.within(grid))
+        return Transform((field,)).then(self.affine.to_transform(grid))
 
     def within_plane(self) -> "PyramidPrediction":
         """What happens within the middle slice."""
@@ -177,15 +186,11 @@ def _unit_scale(features: torch.Tensor) -> torch.Tensor:
     return features * ((features * features).mean(1, keepdim=True) + 1e-4).rsqrt()
 
 
-def _in_full_precision(tensor: torch.Tensor) -> torch.autocast:
-    return torch.autocast(tensor.device.type, enabled=False)
-
-
 def _aligned(
     prediction: PyramidPrediction, features: torch.Tensor, lattice: Lattice
 ) -> tuple[torch.Tensor, torch.Tensor]:
     fixed, moving = features.unbind()
-    with _in_full_precision(features):
+    with in_full_precision(features):
         points = prediction.map_voxels(lattice.points) / lattice.scale
         return fixed, sampled(moving, points).reshape(fixed.shape)
 
@@ -193,7 +198,7 @@ def _aligned(
 def _with_affine(
     prediction: PyramidPrediction, output: torch.Tensor, lattice: Lattice
 ) -> PyramidPrediction:
-    with _in_full_precision(output):
+    with in_full_precision(output):
         weights = output[3].flatten().softmax(0)
         return replace(prediction, affine=AffineFlow.fitted(output[:3], weights, lattice))
 
@@ -201,6 +206,6 @@ def _with_affine(
 def _with_flow(
     prediction: PyramidPrediction, output: torch.Tensor, lattice: Lattice
 ) -> PyramidPrediction:
-    with _in_full_precision(output):
+    with in_full_precision(output):
         flow = Flow(blur(output[:3], VELOCITY_SIGMA_STEPS), lattice)
     return replace(prediction, flows=(flow, *prediction.flows))

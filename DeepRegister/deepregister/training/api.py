@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,19 +11,21 @@ import torch
 from ..errors import InputError
 from ..files.atomic import check_output
 from ..files.paths import PathLike
-from ..networks.architectures import Architecture
+from ..networks.architectures import Architecture, Network
 from ..networks.archive import Archive, read_archive, understanding
 from ..networks.preprocessing import Preprocessing
+from ..preparation import choose_device
+from . import general
 from .cache import ScanCache
 from .cohort import find_cohort
 from .loop import Trainer, checkpoint_path, report_path, stopped_early
 from .memory import Memory
-from .planning import RECIPES, Planner, completed, plan_reach
+from .planning import RECIPES, UNLIMITED_STEPS, Planner, completed, plan_reach
 from .published import PublishedTask
 from .pyramid import PyramidTask
 from .registration import RegistrationTask
 from .scans import Scan, ScanReader, Stopped, fingerprint, label_names
-from .settings import TrainingSettings
+from .settings import GeneralSettings, TrainingSettings
 from .state import TrainingState
 from .team import Team
 from .updates import OnUpdate, ShouldStop, Summary, Update
@@ -32,6 +34,7 @@ TASKS: dict[str, type[RegistrationTask]] = {"published": PublishedTask, "pyramid
 FREE_ON_RESUME = ("minutes", "steps", "device", "notes", "cache")
 REACH_PAIRS = 200
 
+Settings = TypeVar("Settings", TrainingSettings, GeneralSettings)
 TaskParts = tuple[list[Scan], Architecture, Preprocessing, TrainingSettings]
 
 
@@ -52,26 +55,19 @@ def train_registration(
     Under `torchrun` every process calls this, and only the first one reports and writes.
     """
     settings, output = settings or TrainingSettings(), Path(output).expanduser()
-    team, checkpoint_file, checkpoint = Team.of_this_process(), checkpoint_path(output), None
+    team = Team.of_this_process()
     if on_update is None or not team.leads:
         on_update = _ignore
     should_stop = should_stop or (lambda: False)
-    if resume:
-        if not checkpoint_file.exists():
-            raise InputError(f"there is nothing to resume: {checkpoint_file} does not exist")
-        checkpoint = read_archive(checkpoint_file, "checkpoint")
-        with understanding(checkpoint_file):
-            settings = _resumed(settings, checkpoint.description["recipe"]["settings"])
-    elif checkpoint_file.exists() and not overwrite:
-        raise InputError(f"{output} has been trained before; use --resume or --overwrite")
+    settings, checkpoint = _earlier_run(output, settings, "registration", resume, overwrite)
     settings = completed(settings)
     if settings.batch_size % team.size:
         raise InputError(f"{team.size} processes cannot share batch_size {settings.batch_size}")
     cohort = find_cohort(data, settings.seed, with_labels=settings.reads_labels)
     if team.leads:
-        inputs = [data, *cohort.files, *cohort.label_files.values()]
-        for path in (output, checkpoint_file, report_path(output)):
-            check_output(path, overwrite=overwrite or resume, inputs=inputs)
+        _check_outputs(
+            output, overwrite or resume, [data, *cohort.files, *cohort.label_files.values()]
+        )
     cache = ScanCache(settings.cache) if settings.cache else None
     reader = ScanReader(cohort, on_update, should_stop, cache)
 
@@ -85,9 +81,17 @@ def train_registration(
             task = TASKS[settings.architecture](cohort, *parts, device, team)
         if team.most(task is None) or task is None:
             return stopped_early()
+        recipe = RECIPES[settings.architecture]
+        state = TrainingState(
+            _first_network(task.architecture, settings.seed, device),
+            settings.learning_rate,
+            settings.average_weights,
+            recipe.halving_steps,
+            recipe.muon_gain,
+        )
         return Trainer(
             task,
-            _state(task, checkpoint, checkpoint_file),
+            _restored(state, checkpoint, output),
             output,
             recipe={
                 "task": "registration",
@@ -99,11 +103,74 @@ def train_registration(
             seed=settings.seed,
             max_seconds=60 * settings.minutes,
             max_steps=settings.steps,
-            epoch_steps=RECIPES[settings.architecture].epoch_steps,
+            epoch_steps=recipe.epoch_steps,
             team=team,
             on_update=on_update,
             should_stop=should_stop,
         ).run()
+
+
+def train_general(
+    output: PathLike,
+    settings: GeneralSettings | None = None,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    on_update: OnUpdate | None = None,
+    should_stop: ShouldStop | None = None,
+) -> Summary:
+    """Train a model for any scans on generated images. Otherwise as `train_registration`."""
+    output = Path(output).expanduser()
+    if Team.of_this_process().size > 1:
+        raise InputError("the general model trains in one process; start it without torchrun")
+    settings, checkpoint = _earlier_run(
+        output, settings or GeneralSettings(), "general", resume, overwrite
+    )
+    _check_outputs(output, overwrite or resume, [])
+    task = general.GeneralTask(settings, choose_device(settings.device))
+    state = TrainingState(
+        _first_network(task.architecture, settings.seed, task.device),
+        general.LEARNING_RATE,
+        average_weights=True,
+        halving_steps=general.HALVING_STEPS,
+        muon_gain=general.MUON_GAIN,
+    )
+    return Trainer(
+        task,
+        _restored(state, checkpoint, output),
+        output,
+        recipe={"task": "general", "settings": asdict(settings)},
+        seed=settings.seed,
+        max_seconds=60 * settings.minutes,
+        max_steps=settings.steps or UNLIMITED_STEPS,
+        epoch_steps=general.EPOCH_STEPS,
+        team=Team(),
+        on_update=on_update or _ignore,
+        should_stop=should_stop or (lambda: False),
+    ).run()
+
+
+def _earlier_run(
+    output: Path, settings: Settings, task: str, resume: bool, overwrite: bool
+) -> tuple[Settings, Archive | None]:
+    file = checkpoint_path(output)
+    if not resume:
+        if file.exists() and not overwrite:
+            raise InputError(f"{output} has been trained before; use --resume or --overwrite")
+        return settings, None
+    if not file.exists():
+        raise InputError(f"there is nothing to resume: {file} does not exist")
+    checkpoint = read_archive(file, "checkpoint")
+    with understanding(file):
+        recipe = checkpoint.description["recipe"]
+        if recipe["task"] != task:
+            raise InputError(f"{output} is from `train {recipe['task']}`; resume it with that")
+        return _resumed(settings, recipe["settings"]), checkpoint
+
+
+def _check_outputs(output: Path, overwrite: bool, inputs: list[PathLike]) -> None:
+    for path in (output, checkpoint_path(output), report_path(output)):
+        check_output(path, overwrite=overwrite, inputs=inputs)
 
 
 def _planned(reader: ScanReader, planner: Planner) -> TaskParts:
@@ -146,15 +213,15 @@ def _continued(
     return scans, architecture, preprocessing, settings
 
 
-def _state(task: RegistrationTask, checkpoint: Archive | None, file: Path) -> TrainingState:
-    settings = task.settings
+def _first_network(architecture: Architecture, seed: int, device: torch.device) -> Network:
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
-        network = task.architecture.build(task.device)
-    halving_steps = RECIPES[settings.architecture].halving_steps
-    state = TrainingState(network, settings.learning_rate, settings.average_weights, halving_steps)
+        torch.default_generator.manual_seed(seed)
+        return architecture.build(device)
+
+
+def _restored(state: TrainingState, checkpoint: Archive | None, output: Path) -> TrainingState:
     if checkpoint is not None:
-        with understanding(file):
+        with understanding(checkpoint_path(output)):
             state.restore(checkpoint.description["history"], checkpoint.arrays)
     return state
 
@@ -163,15 +230,15 @@ def _ignore(update: Update) -> None:
     pass
 
 
-def _resumed(given: TrainingSettings, stored: dict[str, Any]) -> TrainingSettings:
+def _resumed(given: Settings, stored: dict[str, Any]) -> Settings:
     """The earlier run's settings, with this run's limits. A default is no wish to change one."""
-    earlier = TrainingSettings(**stored)
+    earlier = type(given)(**stored)
     for definition in fields(given):
         name, value = definition.name, getattr(given, definition.name)
         if name not in FREE_ON_RESUME and value not in (definition.default, getattr(earlier, name)):
             raise InputError(
                 f"{name} was {getattr(earlier, name)} so far, and cannot become {value} on resuming"
             )
-    free = {name: getattr(given, name) for name in FREE_ON_RESUME}
+    free = {name: value for name, value in vars(given).items() if name in FREE_ON_RESUME}
     free["notes"] = given.notes or earlier.notes
     return replace(earlier, **free)

@@ -25,8 +25,9 @@ class ScanCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._folder_stamp = cache(_folder_stamp)
 
-    def entry(self, sources: Sequence[Path], spacing_mm: float) -> Path:
-        key = __version__, spacing_mm, [self._stamp(path.resolve()) for path in sources]
+    def entry(self, sources: Sequence[Path], recipe: object) -> Path:
+        """`recipe` is whatever else the entry depends on; its repr must say all of it."""
+        key = __version__, recipe, [self._stamp(path.resolve()) for path in sources]
         return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.{KIND}"
 
     def read(self, entry: Path) -> Archive | None:

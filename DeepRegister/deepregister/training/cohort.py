@@ -1,7 +1,7 @@
 """Which scans there are, whose they are, and which of them are held out for validation."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
@@ -10,12 +10,10 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import InputError
-from ..files.images import PICTURE_ENDINGS, VOLUME_ENDINGS
+from ..files.folders import IMAGE_ENDINGS, labels_in, scans_in
 from ..files.paths import PathLike, ending, existing
 from ..files.tables import read_table
 
-IMAGE_ENDINGS = (*VOLUME_ENDINGS, *PICTURE_ENDINGS, ".mhd", ".nhdr", ".hdr", ".jpg", ".bmp")
-LABEL_NAME = re.compile(r"[-_.](gt|seg|segmentation|labels?|mask)\.", re.IGNORECASE)
 SUBJECT_COLUMNS = ("subject", "subject_id", "patient", "patient_id", "id")
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_PAIRS = 32
@@ -51,7 +49,7 @@ def find_cohort(data: PathLike, seed: int, with_labels: bool = False) -> Cohort:
 
 
 def _from_folder(folder: Path, random: np.random.Generator, with_labels: bool) -> Cohort:
-    files = _scans_in(folder)
+    files = scans_in(folder)
     subjects = _subjects_by_name(files)
     if len(files) < MIN_FOLDER_SUBJECTS:
         raise InputError(
@@ -62,58 +60,8 @@ def _from_folder(folder: Path, random: np.random.Generator, with_labels: bool) -
     training = [index for index, subject in enumerate(subjects) if subject not in held_out]
     validation = [index for index, subject in enumerate(subjects) if subject in held_out]
     pairs = _some(list(permutations(validation, 2)), random)
-    labels = _labels_in(folder, files) if with_labels else {}
+    labels = labels_in(folder, files) if with_labels else {}
     return Cohort(files, training, [], pairs, len(set(subjects)), len(held_out), labels)
-
-
-def _scans_in(folder: Path) -> list[Path]:
-    """Image files and, within a folder for images, the subfolders of DICOM series."""
-    inner = _inner(folder, "images", "imagesTr")
-    entries = _entries(inner or folder)
-    if not inner:  # label maps often lie beside their scans
-        entries = [path for path in entries if not LABEL_NAME.search(path.name)]
-    elif inner.name == "imagesTr":  # nnU-Net numbers a case's channels from _0000
-        firsts = [path for path in entries if re.search(r"_0000\.", path.name)]
-        entries = firsts or entries
-    return [path for path in entries if ending(path) in IMAGE_ENDINGS or (inner and path.is_dir())]
-
-
-def _labels_in(folder: Path, scans: list[Path]) -> dict[int, Path]:
-    """The label map named like each scan: in a folder for labels, or else beside the scans."""
-    inner = _inner(folder, "labels", "labelsTr")
-    files = [path for path in _entries(inner or folder) if ending(path) in IMAGE_ENDINGS]
-    if not inner:  # a mask tells where to look, not what is there
-        endings = {path: LABEL_NAME.search(path.name) for path in files}
-        files = [path for path, match in endings.items() if match and match[1].lower() != "mask"]
-    by_case = defaultdict(list)
-    for path in files:
-        by_case[_case(path)].append(path)
-    labels = {}
-    for index, scan in enumerate(scans):
-        found = by_case[_case(scan)] or by_case[_case(scan).removesuffix("_0000")]
-        if len(found) > 1:
-            raise InputError(f"{found[0]} and {found[1].name} are both labels of {scan.name}")
-        if found:
-            labels[index] = found[0]
-    if inner and files and not labels:
-        raise InputError(
-            f"no file in {inner} is named like a scan; rename them, or set label_weight to 0"
-        )
-    return labels
-
-
-def _case(path: Path) -> str:
-    """`p01` for `P01.nii.gz`, `p01_gt.nrrd` and `p01.seg.nrrd`."""
-    name = LABEL_NAME.sub(".", path.name).lower()
-    return name if path.is_dir() else name.removesuffix(ending(path))
-
-
-def _inner(folder: Path, *names: str) -> Path | None:
-    return next((folder / name for name in names if (folder / name).is_dir()), None)
-
-
-def _entries(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.iterdir()) if path.name[0] != "."]
 
 
 def _subjects_by_name(files: list[Path]) -> list[str]:
@@ -126,7 +74,14 @@ def _subjects_by_name(files: list[Path]) -> list[str]:
     return [path.name for path in files]
 
 
-def _from_table(table: Path, random: np.random.Generator, with_labels: bool) -> Cohort:
+def table_scans(table: Path) -> tuple[list[Path], dict[int, Path]]:
+    """The distinct scans of a table of pairs, and the label files of those that have one."""
+    return _read_pairs(table, with_labels=True)[:2]
+
+
+def _read_pairs(
+    table: Path, with_labels: bool
+) -> tuple[list[Path], dict[int, Path], list[IndexPair], list[str]]:
     files: dict[Path, int] = {}
     labels: dict[int, Path] = {}
     pairs, names = [], []
@@ -141,7 +96,12 @@ def _from_table(table: Path, random: np.random.Generator, with_labels: bool) -> 
                 raise row.error(f"{path.name} has other labels in an earlier row")
         pairs.append((indices[0], indices[1]))
         names.append(next(filter(None, map(row.cells.get, SUBJECT_COLUMNS)), ""))
-    subjects = _subjects_by_links(pairs, names)
+    return list(files), labels, pairs, names
+
+
+def _from_table(table: Path, random: np.random.Generator, with_labels: bool) -> Cohort:
+    files, labels, pairs, names = _read_pairs(table, with_labels)
+    subjects = subjects_by_links(pairs, names)
     if len(set(subjects)) < 2:
         raise InputError(
             f"{table} needs pairs of at least two subjects, one to learn from and one to validate "
@@ -152,10 +112,10 @@ def _from_table(table: Path, random: np.random.Generator, with_labels: bool) -> 
     validation = [pair for pair, each in zip(pairs, subjects, strict=True) if each in held_out]
     scans = sorted({index for pair in training for index in pair})
     counts = len(set(subjects)), len(held_out)
-    return Cohort(list(files), scans, training, _some(validation, random), *counts, labels)
+    return Cohort(files, scans, training, _some(validation, random), *counts, labels)
 
 
-def _subjects_by_links(pairs: list[IndexPair], names: list[str]) -> list[str]:
+def subjects_by_links(pairs: list[IndexPair], names: list[str]) -> list[str]:
     """Pairs that share a name or a scan are one subject's. A scan in every pair is a template."""
     uses = Counter(index for pair in pairs for index in set(pair))
     groups = DisjointSet(f"row {row}" for row in range(len(pairs)))

@@ -37,6 +37,9 @@ class Achievement:
     initial_loss: float
     loss: float
 
+    def effort(self, device: torch.device) -> str:
+        return f"{self.steps:,} steps in {self.seconds / 60:.1f} minutes on {device.type.upper()}"
+
 
 class Task(Protocol):
     def training_loss(self, network: nn.Module, random: np.random.Generator) -> torch.Tensor:

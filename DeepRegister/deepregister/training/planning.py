@@ -22,8 +22,10 @@ CUDA_SPEEDUP = 250  # assumed, not measured
 MAX_GPU_BATCH = 4
 MAX_LEVELS = 5
 COARSEST_SIZE = 8
+MIN_PATCH_STEPS = 2  # of the coarsest level
 HEADERS_SUFFICE_RADII = 0.5
 OUT_OF_SIGHT_RADII = 1.5
+UNLIMITED_STEPS = 10**9
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,14 @@ class Recipe:
     detail: int  # the loss looks this much closer than the network, where the scans allow
     oversampling: float
     step_bytes: tuple[int, int]  # for each voxel of each pair: at any width, and per unit of width
+    muon_gain: float = 0.0  # see TrainingState
 
 
 RECIPES = {
     "published": Recipe("local_ncc", 1e-3, 30_000, 2, 100, math.inf, 2500, 2, 3.0, (8000, 8000)),
-    "pyramid": Recipe("combined", 2e-3, 10**9, 1, 250, 5000, 70_000, 1, 1.25, (800, 400)),
+    "pyramid": Recipe(
+        "combined", 2e-3, UNLIMITED_STEPS, 1, 250, 5000, 70_000, 1, 1.25, (800, 400), 2.0
+    ),
 }
 
 
@@ -87,7 +92,7 @@ class Planner:
 
         def layout(spacing_mm: float) -> tuple[Grid, list[Shape]]:
             grid = typical.coarsened(spacing_mm, MIN_SIZE)
-            return _in_levels(grid) if settings.architecture == "pyramid" else (grid, [])
+            return in_levels(grid) if settings.architecture == "pyramid" else (grid, [])
 
         def fits(grid: Grid, pairs: int) -> bool:
             kept = typical.coarsened(grid.finest_spacing_mm / recipe.oversampling)
@@ -99,7 +104,15 @@ class Planner:
         spacing_mm = settings.spacing_mm or typical.spacing_mm.min()
         while not settings.spacing_mm and layout(spacing_mm)[0].voxel_count > max_voxels:
             spacing_mm *= 1.01
-        while not fits(layout(spacing_mm)[0], own_pairs):
+
+        def patch(spacing_mm: float) -> Grid:
+            """The most of the grid that fits a step. Only a pyramid can do with a part."""
+            grid, strides = layout(spacing_mm)
+            while strides and not fits(grid, own_pairs) and (less := _shorter(grid, strides)):
+                grid = less
+            return grid
+
+        while not fits(patch(spacing_mm), own_pairs):
             spacing_mm *= 1.01
             if spacing_mm > extent_mm.max():
                 raise InputError("no grid fits the memory here; lower batch_size or width")
@@ -108,9 +121,9 @@ class Planner:
                 f"spacing_mm {settings.spacing_mm:g} needs more memory than there is here; "
                 f"{1.01 * spacing_mm:.3g} fits, and 0 chooses for you"
             )
-        grid, strides = layout(spacing_mm)
+        (grid, strides), seen = layout(spacing_mm), patch(spacing_mm)
         if strides and self.device.type == "cuda":
-            while own_pairs < MAX_GPU_BATCH and fits(grid, own_pairs + 1):
+            while own_pairs < MAX_GPU_BATCH and fits(seen, own_pairs + 1):
                 own_pairs += 1
 
         detail_shape = np.maximum(
@@ -125,6 +138,7 @@ class Planner:
                 (depth_mm, height_mm, width_mm),
                 OUT_OF_SIGHT_RADII,
                 recipe.oversampling,
+                None if seen.shape == grid.shape else seen.shape,
             ),
             settings.batch_size or own_pairs * self.processes,
         )
@@ -135,7 +149,7 @@ class Planner:
         return self.settings.minutes / ANCHOR_MINUTES * speed
 
 
-def _in_levels(grid: Grid) -> tuple[Grid, list[Shape]]:
+def in_levels(grid: Grid) -> tuple[Grid, list[Shape]]:
     """The strides of a pyramid, and the nearest grid whose ends lie on all of its lattices.
 
     Each level halves the finest axes, so thick slices wait until the others have caught up.
@@ -149,6 +163,17 @@ def _in_levels(grid: Grid) -> tuple[Grid, list[Shape]]:
         sizes, spacing_mm = -(-sizes // stride), spacing_mm * stride
     whole = np.prod(strides, axis=0)
     return grid.resized(np.round((np.array(grid.shape) - 1) / whole) * whole + 1), strides
+
+
+def _shorter(grid: Grid, strides: Sequence[Shape]) -> Grid | None:
+    """One coarsest step less along the longest axis that can spare it."""
+    whole, shape = np.prod(strides, axis=0), np.array(grid.shape)
+    spare = shape - whole > MIN_PATCH_STEPS * whole
+    if not spare.any():
+        return None
+    axis = np.argmax(grid.extent_mm * spare)
+    shape[axis] -= whole[axis]
+    return grid.region((0, 0, 0), shape)
 
 
 def plan_reach(

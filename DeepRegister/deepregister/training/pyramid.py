@@ -1,6 +1,7 @@
 """The pyramid's loss: the similarity, the overlap of labels, and a smooth deformation."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,29 +10,51 @@ from torch import nn
 from torch.nn import functional
 
 from ..geometry.grid import Grid
-from ..geometry.transform import Transform
-from ..geometry.volume import Volume
 from ..networks.flows import Lattice
 from ..networks.gradients import sampled
-from ..networks.preprocessing import index_map, seen_on
+from ..networks.preprocessing import index_map
 from ..networks.pyramid import PyramidPrediction
+from ..primitives import warp
 from ..similarity.measure import WINDOW_SIGMA_VOXELS
+from .augmentation import random_bend, random_contrast
 from .labels import mean_dice, shared_names
 from .losses import mismatch, smoothness_weight, squared_gradient
 from .precision import mixed_precision
 from .registration import Draw, RegistrationTask
 from .scans import label_names
 
-GAMMA_DEVIATION = 0.15
 MAX_STEP_LABELS = 8  # each step draws this many, so that its cost does not grow with the labels
 SMOOTHNESS_SCALE = 2.0  # so that one default suits both architectures
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What a step sees of a pair: the network's grid or a patch of it, with the fixed scan bent."""
+
+    draw: Draw
+    grid: Grid
+    bend: torch.Tensor | None = None
+
+    @cached_property
+    def to_moving(self) -> np.ndarray:
+        return index_map(self.draw.moving.volume, self.draw.moving_pose, self.grid)
+
+    def of_fixed(self, values: torch.Tensor, fill: float | None = 0.0) -> torch.Tensor:
+        """`values` lie on the fixed scan's own grid."""
+        to_fixed = index_map(self.draw.fixed.volume, self.draw.fixed_pose, self.grid)
+        bend = None if self.bend is None else self.bend.to(values.device)
+        return warp(values, to_fixed, self.grid.shape, bend, fill)
+
+    def of_moving(self, values: torch.Tensor) -> torch.Tensor:
+        return warp(values, self.to_moving, self.grid.shape, fill=0.0)
 
 
 class PyramidTask(RegistrationTask):
     POSE_STRENGTHS = 1.5, 1.5
 
     def losses(self, network: nn.Module, draws: Sequence[Draw]) -> torch.Tensor:
-        return torch.stack(list(map(self._loss, draws, self._predict(network, draws))))
+        views = [self._view(draw) for draw in draws]
+        return torch.stack(list(map(self._loss, views, self._predict(network, views))))
 
     def accuracy(self, network: nn.Module) -> str:
         scores = []
@@ -39,13 +62,13 @@ class PyramidTask(RegistrationTask):
             fixed, moving = draw.fixed.labels, draw.moving.labels
             if not (fixed and moving and shared_names(fixed, moving)):
                 continue
-            (prediction,) = self._predict(network, [draw])
-            grid = self._grid(draw)
+            grid = draw.fixed.volume.grid.resized(self.preprocessing.shape)
+            view = View(draw, grid)
+            (prediction,) = self._predict(network, [view])
             start = self._voxels(draw.fixed.volume.grid.shape)
             start = self._mapped(grid.world_to_voxel @ draw.fixed.volume.grid.voxel_to_world, start)
-            to_moving = index_map(draw.moving.volume, draw.moving_pose, grid)
             for points in (start, prediction.map_voxels(start)):
-                points = self._mapped(to_moving, points).cpu()
+                points = self._mapped(view.to_moving, points).cpu()
                 inside = _inside(points, moving.numbers.shape)
                 z, y, x = (points.round().long() * inside[:, None]).T
                 scores.append(mean_dice(fixed, moving, moving.numbers[z, y, x] * inside))
@@ -53,58 +76,63 @@ class PyramidTask(RegistrationTask):
             return ""
         return f"; Dice {np.mean(scores[::2]):.3f} before and {np.mean(scores[1::2]):.3f} after"
 
-    def _predict(self, network: nn.Module, draws: Sequence[Draw]) -> list[PyramidPrediction]:
-        images = torch.stack([self._images(draw) for draw in draws]).to(self.device)
+    def _view(self, draw: Draw) -> View:
+        grid = draw.fixed.volume.grid.resized(self.preprocessing.shape)
+        if patch_shape := self.preprocessing.patch_shape:
+            slack = np.subtract(grid.shape, patch_shape)
+            corner = draw.random.integers(slack + 1) if draw.random else slack // 2
+            grid = grid.region(corner, patch_shape)
+        if draw.random and self.settings.augment:
+            return View(draw, grid, random_bend(grid, draw.random))
+        return View(draw, grid)
+
+    def _predict(self, network: nn.Module, views: Sequence[View]) -> list[PyramidPrediction]:
+        images = torch.stack([self._images(view) for view in views]).to(self.device)
         with mixed_precision(self.device):
             return network(images)
 
-    def _images(self, draw: Draw) -> torch.Tensor:
-        images = []
-        for scan, pose in ((draw.fixed, draw.fixed_pose), (draw.moving, draw.moving_pose)):
-            image = seen_on(self._grid(draw), scan.volume, Transform.from_matrix(pose))
-            if draw.random and self.settings.augment:
-                gamma = float(draw.random.lognormal(0, GAMMA_DEVIATION))
-                image = image.clamp_(min=1e-6).log_().mul_(gamma).exp_()
-            images.append(image)
-        return torch.cat(images)
+    def _images(self, view: View) -> torch.Tensor:
+        draw = view.draw
+        fixed, moving = draw.fixed.volume.values, draw.moving.volume.values
+        if draw.random and self.settings.augment:
+            fixed, moving = (random_contrast(each, draw.random) for each in (fixed, moving))
+        return torch.cat([view.of_fixed(fixed), view.of_moving(moving)])
 
-    def _loss(self, draw: Draw, prediction: PyramidPrediction) -> torch.Tensor:
+    def _loss(self, view: View, prediction: PyramidPrediction) -> torch.Tensor:
         """The flows are followed from the finest lattice's points, and interpolated in between."""
         settings, lattice = self.settings, prediction.flows[0].lattice
-        moves = prediction.deform_voxels(lattice.points) - lattice.points
-        moves = moves.T.reshape(3, *lattice.shape)
-        voxels = self._voxels(self.preprocessing.shape)
+        moves = prediction.moves_voxels()
+        voxels = self._voxels(view.grid.shape)
         deformed = voxels + sampled(moves, voxels / lattice.scale).T
-        to_moving = index_map(draw.moving.volume, draw.moving_pose, self._grid(draw))
-        points = self._mapped(to_moving, prediction.affine.map_voxels(deformed))
+        points = self._mapped(view.to_moving, prediction.affine.map_voxels(deformed))
         spacing_mm = np.multiply(self.preprocessing.spacing_mm, lattice.stride).tolist()
         roughness = squared_gradient(moves / lattice.scale[:, None, None, None], spacing_mm)
         loss = (
-            self._mismatch(draw, points)
+            self._mismatch(view, points)
             + SMOOTHNESS_SCALE * smoothness_weight(settings) * roughness
             + settings.affine_weight * prediction.affine.rates[:, :3].abs().mean()
         )
         if prediction.label_logits is None:
             return loss
-        label_loss = self._label_loss(draw, points, prediction.label_logits, lattice)
+        label_loss = self._label_loss(view, points, prediction.label_logits, lattice)
         return loss + settings.label_weight * label_loss
 
-    def _mismatch(self, draw: Draw, points: torch.Tensor) -> torch.Tensor:
+    def _mismatch(self, view: View, points: torch.Tensor) -> torch.Tensor:
         """Where both scans have voxels."""
-        grid, fixed, moving = self._grid(draw), draw.fixed.volume, draw.moving.volume
-        pose = Transform.from_matrix(draw.fixed_pose)
-        target = seen_on(grid, fixed, pose, fill=None).to(self.device)
+        grid, fixed, moving = view.grid, view.draw.fixed.volume, view.draw.moving.volume
+        target = view.of_fixed(fixed.values, fill=None).to(self.device)
         warped = sampled(moving.values.to(self.device), points).view(target.shape)
-        weight = seen_on(grid, Volume(torch.ones_like(fixed.values), fixed.grid), pose)
-        weight = weight.to(self.device) * _inside(points, moving.grid.shape).view(target.shape)
+        weight = view.of_fixed(torch.ones_like(fixed.values)).to(self.device)
+        weight *= _inside(points, moving.grid.shape).view(target.shape)
         spacing_mm = np.array(self.preprocessing.spacing_mm)
         sigmas = WINDOW_SIGMA_VOXELS * min(spacing_mm[np.array(grid.shape) > 1]) / spacing_mm
         return mismatch(self.settings.similarity, target, warped, weight, sigmas)
 
     def _label_loss(
-        self, draw: Draw, points: torch.Tensor, logits: torch.Tensor, lattice: Lattice
+        self, view: View, points: torch.Tensor, logits: torch.Tensor, lattice: Lattice
     ) -> torch.Tensor:
         """One minus Dice, and how badly the features tell the labels."""
+        draw = view.draw
         fixed, moving = draw.fixed.labels, draw.moving.labels
         names = [name for name in shared_names(fixed, moving) if name in self._label_indices]
         if not (fixed and moving and names):
@@ -112,27 +140,21 @@ class PyramidTask(RegistrationTask):
         if len(names) > MAX_STEP_LABELS:
             random = draw.random or np.random.default_rng(len(names))
             names = [names[index] for index in random.permutation(len(names))[:MAX_STEP_LABELS]]
-        grid = self._grid(draw)
-        fixed_masks = Volume(fixed.masks(names, self.device), draw.fixed.volume.grid)
-        moving_masks = Volume(moving.masks(names, self.device), draw.moving.volume.grid)
-        target = seen_on(grid, fixed_masks, Transform.from_matrix(draw.fixed_pose)).flatten(1)
-        warped = sampled(moving_masks.values, points) * _inside(points, moving_masks.grid.shape)
+        fixed_masks, moving_masks = (each.masks(names, self.device) for each in (fixed, moving))
+        shown = torch.stack([view.of_fixed(fixed_masks), view.of_moving(moving_masks)])
+        target = shown[0].flatten(1)
+        warped = sampled(moving_masks, points) * _inside(points, moving.numbers.shape)
         dice = 2 * (target * warped).sum(1) / (target.sum(1) + warped.sum(1) + 1e-3)
 
-        truth = [
-            seen_on(lattice.within(grid), masks, Transform.from_matrix(pose)).flatten(1).T
-            for masks, pose in ((fixed_masks, draw.fixed_pose), (moving_masks, draw.moving_pose))
-        ]
+        z, y, x = lattice.stride
+        truth = shown[..., ::z, ::y, ::x].flatten(2).mT
         logits = logits[..., [self._label_indices[name] for name in names]]
-        confusion = functional.binary_cross_entropy_with_logits(logits, torch.stack(truth))
+        confusion = functional.binary_cross_entropy_with_logits(logits, truth)
         return 1 - dice.mean() + confusion
 
     @cached_property
     def _label_indices(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(label_names(self.cohort, self.scans))}
-
-    def _grid(self, draw: Draw) -> Grid:
-        return draw.fixed.volume.grid.resized(self.preprocessing.shape)
 
     def _voxels(self, shape: tuple[int, int, int]) -> torch.Tensor:
         return Lattice(shape, (1, 1, 1), self.device).points

@@ -93,6 +93,9 @@ class RegistrationTask(ABC):
         axes = (2, 1) if preprocessing.is_flat else (2, 1, 0)
         shape = " x ".join(str(preprocessing.shape[axis]) for axis in axes)
         spacing = " x ".join(f"{preprocessing.spacing_mm[axis]:.3g}" for axis in axes)
+        patches = ""
+        if patch_shape := preprocessing.patch_shape:
+            patches = f", learnt in patches of {' x '.join(str(patch_shape[a]) for a in axes)}"
         head = "with" if architecture.affine_head else "without"
         labelled = sum(scan.labels is not None for scan in self.scans)
         labels = f"{labelled} of them with labels" if labelled else "without labels"
@@ -101,10 +104,9 @@ class RegistrationTask(ABC):
             task="registration",
             network=f"{architecture.name}, width {architecture.width:g}, {head} the affine head",
             data=f"{len(cohort.files)} scans of {cohort.subjects} subjects, {labels}",
-            grid=f"{shape} voxels of about {spacing} mm, "
+            grid=f"{shape} voxels of about {spacing} mm{patches}, "
             f"starting from the {'headers' if preprocessing.reach else 'centroids'}",
-            training=f"{achievement.steps:,} steps in {achievement.seconds / 60:.1f} minutes "
-            f"on {self.device.type.upper()}{team}",
+            training=achievement.effort(self.device) + team,
             validation=f"{self.settings.similarity} loss {achievement.initial_loss:.4g} before and "
             f"{achievement.loss:.4g} after, on {len(cohort.validation_pairs)} pairs of "
             f"{cohort.validation_subjects} held-out subjects{self.accuracy(network)}",

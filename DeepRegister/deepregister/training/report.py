@@ -5,18 +5,26 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from ..files.atomic import write_text
 from ..networks.card import Card
+from ..templates import template
 
 WIDTH, HEIGHT = 900, 280  # of the plot's area
+CAPTION = (
+    "Training in grey, and validation on held-out pairs in blue. "
+    "The model has the weights of the lowest validation loss."
+)
 
 Curve = Sequence[tuple[int, float]]
 
 
 def write_report(
-    path: Path, card: Card, settings: dict[str, Any], curves: Mapping[str, Curve], message: str
+    path: Path,
+    card: Card,
+    settings: dict[str, Any],
+    curves: Mapping[str, Curve],
+    message: str,
+    caption: str = CAPTION,
 ) -> None:
     steps, losses = zip(*(point for curve in curves.values() for point in curve), strict=True)
     last_step, low, high = max(*steps, 1), min(losses), max(losses)
@@ -29,11 +37,8 @@ def write_report(
         for name, curve in curves.items()
     }
     shares = [index / 4 for index in range(5)]
-    loader = jinja2.FileSystemLoader(Path(__file__).parents[1])
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template(
-        "training/report.html"
-    )
-    page = template.render(
+    page = template("training/report.html").render(
+        caption=caption,
         message=message,
         card=asdict(card),
         settings=settings,

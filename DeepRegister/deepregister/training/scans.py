@@ -17,7 +17,7 @@ from ..preparation import normalized
 from .cache import KIND, ScanCache
 from .cohort import Cohort
 from .labels import Labels
-from .updates import OnUpdate, ShouldStop, Update
+from .updates import OnUpdate, ShouldStop, reading
 
 PLANNING_SCANS = 15
 
@@ -98,17 +98,7 @@ class ScanReader:
     def _announce(self, fraction: float, message: str) -> None:
         if self.should_stop():
             raise Stopped
-        self.on_update(
-            Update(
-                stage="reading",
-                fraction=fraction,
-                remaining_seconds=None,
-                step=0,
-                training_loss=None,
-                validation_loss=None,
-                message=message,
-            )
-        )
+        self.on_update(reading(fraction, message))
 
     def _read(self, index: int) -> Volume:
         path = self.cohort.files[index]

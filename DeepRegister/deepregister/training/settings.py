@@ -48,14 +48,7 @@ class TrainingSettings:
     device: str = setting("auto", "Where to compute: auto, cpu, cuda or cuda:N.")
 
     def __post_init__(self) -> None:
-        check_settings(self)
-        for name, value in vars(self).items():
-            if isinstance(value, int | float) and not 0 <= value < math.inf:
-                raise InputError(f"{name} is {value}, but must be finite and not negative")
-        if self.minutes == 0:
-            raise InputError("minutes must be more than 0")
-        if self.width > 4:
-            raise InputError(f"width is {self.width}; it is a factor, from above 0 to 4")
+        _check_limits(self)
 
     @property
     def reads_labels(self) -> bool:
@@ -64,3 +57,29 @@ class TrainingSettings:
     def for_the_record(self) -> dict[str, Any]:
         """What files store, which is never a path."""
         return {name: value for name, value in asdict(self).items() if name != "cache"}
+
+
+@dataclass(frozen=True)
+class GeneralSettings:
+    """How to train a network on generated images."""
+
+    minutes: float = setting(240.0, "Train for at most this long, in this run.")
+    steps: int = setting(0, "Stop after this many pairs, earlier runs included; 0 is no limit.")
+    width: float = setting(1.0, "Scales the channels: 1 is the bundled model.")
+    seed: int = setting(0, "Sets the first weights and the images.")
+    notes: str = setting("", "Text for the model's card, such as its licence.")
+    device: str = setting("auto", "Where to compute: auto, cpu, cuda or cuda:N.")
+
+    def __post_init__(self) -> None:
+        _check_limits(self)
+
+
+def _check_limits(settings: TrainingSettings | GeneralSettings) -> None:
+    check_settings(settings)
+    for name, value in vars(settings).items():
+        if isinstance(value, int | float) and not 0 <= value < math.inf:
+            raise InputError(f"{name} is {value}, but must be finite and not negative")
+    if settings.minutes == 0:
+        raise InputError("minutes must be more than 0")
+    if settings.width > 4:
+        raise InputError(f"width is {settings.width}; it is a factor, from above 0 to 4")

@@ -8,13 +8,18 @@ import torch
 from torch import nn
 
 from ..networks.weights import Arrays, load_weights, to_arrays, to_tensors
+from .muon import Muon, is_matrix
 from .schedule import Schedule
 
 AVERAGED_STEPS = 500
+MAX_GRADIENT_NORM = 1.0
 
 
 class TrainingState:
-    """`network` takes the steps, `averaged` is validated, and `best` is the best of those."""
+    """`network` takes the steps, `averaged` is validated, and `best` is the best of those.
+
+    With a `muon_gain`, Muon steps the matrices at that multiple of the rate, and Adam the rest.
+    """
 
     def __init__(
         self,
@@ -22,11 +27,19 @@ class TrainingState:
         learning_rate: float,
         average_weights: bool,
         halving_steps: float = math.inf,
+        muon_gain: float = 0.0,
     ) -> None:
         self.network = network.train()
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.averaged)
-        self.optimizer = torch.optim.Adam(network.parameters(), learning_rate, foreach=True)
+        matrices = [each for each in network.parameters() if muon_gain and is_matrix(each)]
+        others = [each for each in network.parameters() if not (muon_gain and is_matrix(each))]
+        self.optimizers: dict[str, torch.optim.Optimizer] = {
+            "adam": torch.optim.Adam(others, learning_rate, foreach=True)
+        }
+        if matrices:
+            self.optimizers["muon"] = Muon(matrices, muon_gain * learning_rate)
+        self._gains = {"adam": 1.0, "muon": muon_gain}
         self.schedule = Schedule()
         self.step = 0
         self.seconds = 0.0
@@ -39,9 +52,12 @@ class TrainingState:
         )
 
     def descend(self, loss: torch.Tensor) -> None:
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         loss.backward()
-        self.optimizer.step()
+        if "muon" in self.optimizers:  # one odd pair must not take over the momentum
+            nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        for optimizer in self.optimizers.values():
+            optimizer.step()
         self.step += 1
         self._set_rate()
         share = 1 / min(self._averaged_steps, 1 + self.step / 20)  # early weights fade fast
@@ -61,8 +77,9 @@ class TrainingState:
         arrays: Arrays = {}
         for name, network in self._networks().items():
             arrays |= to_arrays(network.state_dict(), name)
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            arrays |= to_arrays(moments, f"adam.{index}")
+        for name, optimizer in self.optimizers.items():
+            for index, moments in optimizer.state_dict()["state"].items():
+                arrays |= to_arrays(moments, f"{name}.{index}")
         history = {
             "step": self.step,
             "seconds": self.seconds,
@@ -74,13 +91,14 @@ class TrainingState:
     def restore(self, history: dict[str, Any], arrays: Arrays) -> None:
         for name, network in self._networks().items():
             load_weights(network, arrays, name)
-        adam = self.optimizer.state_dict()
-        for index, parameter in enumerate(self.network.parameters()):
-            if moments := to_tensors(arrays, f"adam.{index}"):
-                for name in ("exp_avg", "exp_avg_sq"):  # in the parameter's own memory order
-                    moments[name] = torch.empty_like(parameter).copy_(moments[name])
-                adam["state"][index] = moments
-        self.optimizer.load_state_dict(adam)
+        for name, optimizer in self.optimizers.items():
+            stored = optimizer.state_dict()
+            for index, parameter in enumerate(optimizer.param_groups[0]["params"]):
+                if moments := to_tensors(arrays, f"{name}.{index}"):
+                    for key in moments.keys() - {"step"}:  # in the parameter's own memory order
+                        moments[key] = torch.empty_like(parameter).copy_(moments[key])
+                    stored["state"][index] = moments
+            optimizer.load_state_dict(stored)
         self.step, self.seconds = history["step"], history["seconds"]
         self.training_losses = history["training_losses"]
         self.schedule = Schedule(history["validation_losses"])
@@ -94,5 +112,6 @@ class TrainingState:
         self._set_rate()
 
     def _set_rate(self) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = self._plateau_rate / (1 + self.step / self._halving_steps)
+        rate = self._plateau_rate / (1 + self.step / self._halving_steps)
+        for name, optimizer in self.optimizers.items():
+            optimizer.param_groups[0]["lr"] = self._gains[name] * rate

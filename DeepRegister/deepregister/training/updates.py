@@ -33,5 +33,17 @@ class Summary(TypedDict):
     message: str
 
 
+def reading(fraction: float, message: str) -> Update:
+    return Update(
+        stage="reading",
+        fraction=fraction,
+        remaining_seconds=None,
+        step=0,
+        training_loss=None,
+        validation_loss=None,
+        message=message,
+    )
+
+
 OnUpdate = Callable[[Update], None]
 ShouldStop = Callable[[], bool]

@@ -93,10 +93,11 @@ def test_the_exported_transform_equals_the_networks_own_map(shape):
     axes = Rotation.from_euler("xyz", [20, -35, 50], degrees=True).as_matrix() * [2.5, -1.0, 1.5]
     grid = Grid(shape, affine_matrix(axes, [30, -80, 12]))
     (prediction,) = network(strides=[(1, 2, 2), (2, 2, 2), (2, 2, 2)])(torch.rand(1, 2, *shape))
-    mapped = prediction.map_voxels(voxels_of(shape))
-    assert (mapped - voxels_of(shape)).abs().max() > 0.3
-    points_mm = prediction.to_transform(grid).map_points(grid.points_mm())
-    np.testing.assert_allclose(points_mm.reshape(-1, 3), grid.to_world(mapped), atol=1e-3)
+    voxels = prediction.flows[0].lattice.points
+    mapped = prediction.map_voxels(voxels)
+    assert (mapped - voxels).abs().max() > 0.3
+    points_mm = prediction.to_transform(grid).map_points(grid.to_world(voxels))
+    np.testing.assert_allclose(points_mm, grid.to_world(mapped), atol=1e-3)
 
 
 def test_without_the_affine_head_only_the_deformation_moves():

@@ -8,9 +8,11 @@ import torch
 
 from deepregister import InputError
 from deepregister.geometry.grid import Grid
+from deepregister.machine import group_limits_bytes
 from deepregister.networks.published import Prediction
 from deepregister.training.losses import regularization
-from deepregister.training.memory import Memory, group_limits_bytes
+from deepregister.training.memory import Memory
+from deepregister.training.muon import orthogonalized
 from deepregister.training.planning import Planner
 from deepregister.training.schedule import Schedule
 from deepregister.training.settings import TrainingSettings
@@ -46,7 +48,7 @@ def test_a_plateau_lowers_adams_rate_and_keeps_the_best_weights_through_a_checkp
         state.record(0.0, 2.0)
     restored.restore(*state.saved())
     for each in (state, restored):
-        assert each.optimizer.param_groups[0]["lr"] == pytest.approx(1e-4)
+        assert each.optimizers["adam"].param_groups[0]["lr"] == pytest.approx(1e-4)
         assert each.best.bias.item() == best_bias
         assert each.averaged.bias.item() == pytest.approx(best_bias - 0.05, abs=1e-4)
 
@@ -92,20 +94,33 @@ def test_a_pyramid_halves_thick_slices_last_and_its_lattices_reach_the_grids_end
     assert preprocessing.shape == (9, 97, 97)
 
 
-def test_the_grid_and_the_batch_shrink_to_fit_the_memory():
-    def voxels(**options):
-        return np.prod(plan(BRAINS, **{"minutes": 1e5} | options)[1].shape)
+def test_the_patch_and_the_batch_shrink_to_fit_the_memory():
+    def patch_voxels(**options):
+        return np.prod(plan(BRAINS, spacing_mm=1.0, **options)[1].patch_shape)
 
-    assert voxels() > voxels(memory=Memory(2e9)) > voxels(memory=Memory(2e9), batch_size=4)
-    assert voxels(memory=Memory(2e9)) > voxels(memory=Memory(2e9), scans=5000)
+    assert plan(BRAINS, spacing_mm=1.0)[1].patch_shape is None
+    assert patch_voxels(memory=Memory(2e9)) > 3 * patch_voxels(memory=Memory(2e9), batch_size=4)
+    assert patch_voxels(memory=Memory(2e9)) > patch_voxels(memory=Memory(2e9), scans=30)
     batches = [plan(BRAINS, CUDA, Memory(1e12, gpu), processes=2)[2] for gpu in (1e9, 8e10)]
     assert batches == [2, 8]
+
+
+def test_the_grid_gets_coarser_where_not_even_the_scans_fit_the_memory():
     with pytest.raises(InputError, match="needs more memory") as refusal:
-        plan(BRAINS, memory=Memory(1e9), spacing_mm=1.0)
+        plan(BRAINS, memory=Memory(5e8), spacing_mm=1.0)
     advice_mm = float(re.search(r"; (\S+) fits", str(refusal.value))[1])
-    assert plan(BRAINS, memory=Memory(1e9), spacing_mm=advice_mm)[1].spacing_mm[0] > 1.5
+    assert plan(BRAINS, memory=Memory(5e8), spacing_mm=advice_mm)[1].spacing_mm[0] > 1.4
     with pytest.raises(InputError, match="no grid fits"):
         plan(BRAINS, memory=Memory(1e3))
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+def test_muons_step_keeps_a_matrixs_directions_and_evens_their_lengths(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)), False)
+    uneven = left * torch.logspace(0, -1.5, 8) @ right
+    lengths = left.T @ orthogonalized(uneven) @ right.T
+    torch.testing.assert_close(lengths, lengths.diag().diag(), atol=1e-2, rtol=0)
+    assert lengths.diag().tolist() == pytest.approx([1] * 8, abs=0.35)
 
 
 def test_a_schedulers_memory_limit_is_found_above_the_process_group(tmp_path):
