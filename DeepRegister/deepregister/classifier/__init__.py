@@ -1,0 +1,1 @@
+"""From deformation to diagnosis: a healthy/diseased classifier on pairs of scans."""
