@@ -13,8 +13,12 @@ from ..files.paths import ending
 from ..files.tables import Row, read_table
 
 SIDES = ("fixed", "moving")
-KINDS = ("mask", "labels", "landmarks")
-ROLES = (*SIDES, "initial", *(f"{side}_{kind}" for kind in KINDS for side in SIDES))
+STEERING = (  # keywords of `register`
+    *("fixed_mask", "moving_mask", "fixed_guides", "moving_guides"),
+    *("initial", "previous", "box", "rigid_structures"),
+)
+TRUTH = ("fixed_labels", "moving_labels", "fixed_landmarks", "moving_landmarks")
+ROLES = (*SIDES, *STEERING, *TRUTH)
 NAME_COLUMNS = ("case", "case_id", "id", "name", "subject", "subject_id", "patient", "patient_id")
 LONGEST_NAME = 60  # leaves room within Windows' 260 characters for a path
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -114,7 +118,8 @@ def _named(cases: list[Case], sides: tuple[str, ...]) -> list[Case]:
 
 def _after_scans(case: Case, sides: tuple[str, ...], depth: int) -> str:
     """With `depth` of the first scan's folders."""
-    words, scans = [case.name], []
+    words = [case.name]
+    scans: list[str] = []
     for side in sides:
         if path := case.files.get(side):
             words += [] if scans else [folder.name for folder in path.parents[:depth][::-1]]

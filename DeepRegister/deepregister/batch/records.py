@@ -81,7 +81,7 @@ def origin_of(task: Task, digest_of: Callable[[Path], str] = digest) -> dict[str
     origin = {
         "sha256": {role: digest_of(path) for role, path in files.items()},
         "frames": task.case.frames,
-        "coordinates": task.coordinates if "fixed_landmarks" in files else None,
+        "coordinates": task.coordinates,
         "settings": settings,
     }
     return json.loads(json.dumps(origin))  # as it will be read back
@@ -120,7 +120,7 @@ def result_of(task: Task, summary: dict[str, Any], reused: bool = False) -> Case
     measures["folded_voxels"] = summary["jacobian"]["folded_voxels"]
     measures["seconds"] = summary.get("seconds")
     unmeasured = [
-        f"Only one scan has {kind}, so they were not measured."
+        f"Only one scan has {kind}, so they were not compared."
         for kind in ("labels", "landmarks")
         if (f"fixed_{kind}" in task.case.files) != (f"moving_{kind}" in task.case.files)
     ]

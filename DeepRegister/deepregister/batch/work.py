@@ -1,12 +1,13 @@
 """One case, from its files to its folder."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import PIL.Image
 
 from ..api import register
-from ..evaluation.truth import pair_labels, pair_landmarks
+from ..evaluation.truth import pair_landmarks, read_truth_labels
 from ..files.atomic import atomic_file
 from ..files.images import read_image
 from ..files.paths import existing
@@ -16,7 +17,7 @@ from ..report.planes import Plane, center_of, planes_through, values_at
 from ..result import RegistrationResult
 from ..warping import background
 from . import records
-from .cases import SIDES
+from .cases import SIDES, STEERING
 from .outcomes import CaseResult
 
 PREVIEW_STRIDE = 2
@@ -26,25 +27,20 @@ def run_case(task: records.Task) -> CaseResult:
     files = {role: existing(path) for role, path in task.case.files.items()}
     origin = records.origin_of(task)  # first: a file that changes meanwhile must count as changed
     fixed, moving = (
-        read_image(files[side], task.case.frames.get(side), f"a table's column {side}_frame:")
+        read_image(files[side], task.case.frames.get(side), f"a column {side}_frame that holds")
         for side in SIDES
     )
     grids = fixed.grid, moving.grid
-    landmarks = labels = None
+    landmarks = labels = structures = None
     if all(given := [files.get(f"{side}_landmarks") for side in SIDES]):
         landmarks = pair_landmarks(given[0], given[1], *grids, task.coordinates)
-    if all(given := [files.get(f"{side}_labels") for side in SIDES]):
-        labels = pair_labels(given[0], given[1], *grids)
-    result = register(
-        fixed,
-        moving,
-        task.settings,
-        fixed_mask=files.get("fixed_mask"),
-        moving_mask=files.get("moving_mask"),
-        initial=files.get("initial"),
-    )
+    if "fixed_labels" in files:
+        given = [files.get(f"{side}_labels") for side in SIDES]
+        labels, structures = read_truth_labels(given[0], given[1], *grids)
+    steering: dict[str, Any] = {role: files[role] for role in STEERING if role in files}
+    result = register(fixed, moving, task.settings, coordinates=task.coordinates, **steering)
     result = replace(result, inputs=files)
-    evaluation = result.measure(landmarks, labels)
+    evaluation = result.measure(landmarks, labels, structures=structures)
 
     records.set_aside(task.folder, task.output, task.earlier)
     (task.folder / records.ORIGIN).unlink(missing_ok=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import InputError
-from ..files import images, labels, landmarks
+from ..files import images, labels, landmarks, surfaces
 from ..files.atomic import check_output
 from ..files.paths import ending, existing
 from ..files.transforms import check_dimensions
@@ -29,6 +29,8 @@ def run(options: Namespace) -> int:
         to_input = transform.inverse() if options.inverse else transform
         if ending(existing(options.input)) in landmarks.ENDINGS:
             done = _carry_landmarks(options, to_input)
+        elif options.input.is_file() and surfaces.is_surface(options.input):
+            done = _carry_surface(options, to_input)
         elif options.reference is None:
             raise InputError(
                 "an image needs --reference: the fixed scan, or with --inverse the moving one"
@@ -48,11 +50,28 @@ def _carry_landmarks(options: Namespace, to_input: Transform) -> str:
         landmarks.check_inside(given, grid, str(options.input), str(options.placed_on))
     if given.dimension < to_input.dimension:
         raise InputError(f"{options.input} has no z column, but the transform is 3D")
-    placed_mm = given.points_mm[given.placed]
+    carried_mm = _carried(given.points_mm[given.placed], options, to_input)
+    points_mm = given.points_mm.copy()
+    points_mm[given.placed] = carried_mm
+    landmarks.write_landmarks(replace(given, points_mm=points_mm), options.output)
+    return f"{len(carried_mm)} landmarks, in LPS millimetres"
+
+
+def _carry_surface(options: Namespace, to_input: Transform) -> str:
+    if ending(options.output) not in surfaces.FORMATS:
+        known = ", ".join(surfaces.FORMATS)
+        raise InputError(f"{options.output}: a model's name must end in one of {known}")
+    given = surfaces.read_surface(options.input)
+    carried_mm = _carried(given.points_mm, options, to_input)
+    surfaces.write_surface(replace(given, points_mm=carried_mm), options.output)
+    return f"{len(carried_mm):,} vertices, in LPS millimetres"
+
+
+def _carried(placed_mm: np.ndarray, options: Namespace, to_input: Transform) -> np.ndarray:
     carried_mm = to_input.inverse().map_points(placed_mm)
     if np.any(np.linalg.norm(to_input.map_points(carried_mm) - placed_mm, axis=1) > ROUND_TRIP_MM):
         raise InputError(
-            f"{options.transform} folds at these landmarks, so they have no single place to go"
+            f"{options.transform} folds at these points, so they have no single place to go"
         )
     if options.reference:
         reference, dimension = images.read_grid(options.reference)
@@ -62,10 +81,7 @@ def _carry_landmarks(options: Namespace, to_input: Transform) -> str:
                 f"no point of {options.input} lands in the reference; are they RAS "
                 f"(--coordinates ras), and {DIRECTION_HINT}"
             )
-    points_mm = given.points_mm.copy()
-    points_mm[given.placed] = carried_mm
-    landmarks.write_landmarks(replace(given, points_mm=points_mm), options.output)
-    return f"{len(carried_mm)} landmarks, in LPS millimetres"
+    return carried_mm
 
 
 def _carry_segmentation(options: Namespace, to_input: Transform, given: labels.LabelMap) -> str:

@@ -8,9 +8,11 @@ from ..files.presets import read_preset, with_values
 from ..settings import RegistrationSettings
 
 
-def add_settings(parser: argparse.ArgumentParser, settings_class: Any) -> None:
+def add_settings(
+    parser: argparse.ArgumentParser, settings_class: Any, title: str = "settings"
+) -> None:
     """An option that is not given stays out of the namespace, so a preset's value survives."""
-    group = parser.add_argument_group("settings")
+    group = parser.add_argument_group(title)
     for definition in fields(settings_class):
         default, choices = definition.default, definition.metadata["choices"]
         text = definition.metadata["help"].replace("%", "%%")

@@ -10,6 +10,8 @@ from pathlib import Path
 from ..errors import InputError
 from .paths import PathLike
 
+MKDIR_TRIES = 20
+
 
 @contextmanager
 def atomic_folder(folder: PathLike, last: str = "") -> Iterator[Path]:
@@ -21,7 +23,10 @@ def atomic_folder(folder: PathLike, last: str = "") -> Iterator[Path]:
     folder = Path(folder)
     created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
     staging = folder / f".partial-{uuid.uuid4().hex[:8]}"
-    staging.mkdir(parents=True)
+    for _ in range(MKDIR_TRIES):  # a job beside ours may remove an empty parent that it had made
+        with suppress(FileNotFoundError, FileExistsError):
+            staging.mkdir(parents=True)
+            break
     try:
         yield staging
         files = sorted(staging.iterdir(), key=lambda file: file.name == last)
@@ -48,7 +53,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
 
 def write_text(path: PathLike, text: str) -> None:
     with atomic_file(path) as staged:
-        staged.write_text(text, encoding="utf-8", newline="")
+        staged.write_text(text, encoding="utf-8", errors="replace", newline="")
 
 
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
@@ -62,7 +67,7 @@ def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
         if not overwrite:
             raise InputError(f"{path} exists already; choose another place, or use --overwrite")
     nearest = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
-    if not nearest.is_dir():
+    if nearest.is_file():
         raise InputError(f"{path} cannot be written: {nearest} is not a folder")
     try:
         with atomic_file(path) as staged:  # permissions alone miss read-only disks and bad names

@@ -1,5 +1,6 @@
 """DICOM series, placed by each slice's own position: tilted and unevenly spaced ones too."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,7 @@ SAME_PLACE_MM = 0.01
 EVEN_STEPS = 0.05  # share of a step by which a slice may miss its place: positions are rounded
 WIDEST_GAP = 6  # times the usual step; across more, interpolation would invent anatomy
 MAX_UPSAMPLING = 4  # of an uneven series, whose smallest step may be tiny
+BESIDE_SCANS = ("RTDOSE", "SEG")  # modalities that often lie in their scan's folder
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Slice:
     position_mm: np.ndarray
     steps_mm: np.ndarray  # columns: to the next row, and to the next column
     thickness_mm: float
+    modality: str
 
     def stacks_with(self, other: "Slice") -> bool:
         same_lattice = np.allclose(self.steps_mm, other.steps_mm, atol=1e-3)
@@ -43,6 +46,7 @@ def read_series(path: Path) -> list[Image]:
     """The frames of a folder's only series, or of the series to which a file belongs."""
     if path.is_dir():
         stacks = _stacks([file for file in sorted(path.rglob("*")) if file.is_file()])
+        stacks = [stack for stack in stacks if stack[0].modality not in BESIDE_SCANS] or stacks
         if not stacks:
             raise InputError(f"{path} is a folder without a DICOM image that has a position")
         if len(stacks) > 1:
@@ -65,8 +69,7 @@ def read_series(path: Path) -> list[Image]:
 
 def _radiograph(path: Path) -> list[Image]:
     """A single picture without a position, as a 2D image."""
-    with itk.reading(path, "DICOM") as name:
-        image = sitk.ReadImage(name, imageIO="GDCMImageIO")
+    image = _decoded(path)
     if image.GetDepth() > 1:
         raise InputError(
             f"{path} has {image.GetDepth()} frames, but not their positions; convert it "
@@ -103,17 +106,27 @@ def _slices(path: Path) -> list[Slice]:
         if "Rows" not in header and (not kind or "Image Storage" in kind.name):
             raise EOFError  # pydicom reads a file that was cut short as far as it goes
         count = int(header.get("NumberOfFrames") or 1)
+        itk.check_voxel_count(count * header.get("Rows", 0) * header.get("Columns", 0) or 1, path)
         if bytes_left < count * _plain_frame_bytes(header):
             raise EOFError  # SimpleITK before 2.6 fills in missing pixels without a word
         is_mosaic = "MOSAIC" in (header.get("ImageType") or ())
-        if count > 1 and "PerFrameFunctionalGroupsSequence" not in header:
+        placed = header.get("PerFrameFunctionalGroupsSequence") or _dose_offsets_mm(header)
+        if count > max(len(placed), 1):
             return []
         slices = [item for index in range(count) if (item := _slice(header, path, index))]
+    except InputError:
+        raise
     except Exception as error:  # pydicom has no one error for a damaged file
         raise InputError(f"{path} is a damaged DICOM file ({type(error).__name__})") from None
     if is_mosaic and slices:
         raise InputError(f"{path} is a Siemens mosaic; convert the series with dcm2niix")
     return slices
+
+
+def _dose_offsets_mm(header: pydicom.Dataset) -> list[float]:
+    """Of an RT dose's frames from its first, along their normal."""
+    offsets = np.array(header.get("GridFrameOffsetVector") or [], float).ravel()
+    return (offsets - offsets[:1]).tolist()
 
 
 def _plain_frame_bytes(header: pydicom.Dataset) -> int:
@@ -138,6 +151,12 @@ def _slice(header: pydicom.Dataset, path: Path, index: int) -> Slice | None:
     if not (position and orientation and spacing and header.get("Rows")):
         return None
     directions = np.array(orientation, float).reshape(2, 3)[::-1].T
+    position_mm = np.array(position, float).reshape(3)
+    if offsets_mm := _dose_offsets_mm(header):
+        position_mm += offsets_mm[index] * np.cross(directions[:, 1], directions[:, 0])
+    steps_mm = directions / np.linalg.norm(directions, axis=0) * np.array(spacing, float)
+    if not (np.isfinite(position_mm).all() and np.linalg.norm(np.cross(*steps_mm.T)) > 0):
+        raise ValueError
     return Slice(
         path,
         index,
@@ -146,16 +165,16 @@ def _slice(header: pydicom.Dataset, path: Path, index: int) -> Slice | None:
         series=str(header.get("SeriesInstanceUID", "")),
         title=f"series {header.get('SeriesNumber', '?')} {header.get('SeriesDescription', '')}",
         shape=(int(header.Rows), int(header.Columns)),
-        position_mm=np.array(position, float),
-        steps_mm=directions / np.linalg.norm(directions, axis=0) * np.array(spacing, float),
+        position_mm=position_mm,
+        steps_mm=steps_mm,
         thickness_mm=float(lookup("PixelMeasuresSequence", "SliceThickness") or 1.0),
+        modality=str(header.get("Modality")),
     )
 
 
 def _frames(stack: list[Slice], source: Path) -> list[Image]:
     """Slices at the same place are time points or echoes, in the order of their numbers."""
-    if len(stack) * stack[0].shape[0] * stack[0].shape[1] > itk.MAX_VOXELS:
-        raise InputError(f"{source} has more than the limit of {itk.MAX_VOXELS:,} voxels")
+    itk.check_voxel_count(len(stack) * math.prod(stack[0].shape), source)
     normal = np.cross(stack[0].steps_mm[:, 1], stack[0].steps_mm[:, 0])
     normal /= np.linalg.norm(normal)
     places: list[list[Slice]] = []
@@ -176,7 +195,8 @@ def _frames(stack: list[Slice], source: Path) -> list[Image]:
 
 def _volume(slices: tuple[Slice, ...], normal: np.ndarray, source: Path) -> Image:
     first = slices[0]
-    read = lru_cache(maxsize=1)(_pixels)  # an enhanced file holds many slices
+    # An enhanced file holds many slices.
+    read = lru_cache(maxsize=1)(_dose if first.modality == "RTDOSE" else _pixels)
     voxels = np.stack([read(item.path)[item.index_in_file] for item in slices])
     step_mm = normal * first.thickness_mm
     if len(slices) > 1:
@@ -198,10 +218,22 @@ def _volume(slices: tuple[Slice, ...], normal: np.ndarray, source: Path) -> Imag
 
 def _pixels(path: Path) -> np.ndarray:
     """Each file by itself, since each may have its own rescale slope and so its own type."""
+    return itk.frames_from_sitk(_decoded(path), str(path))[0].voxels
+
+
+def _dose(path: Path) -> np.ndarray:
+    """In its own units, usually gray. ITK leaves out the scale factor."""
+    try:
+        file = pydicom.dcmread(path, force=True)
+        stored = file.pixel_array.reshape(-1, file.Rows, file.Columns)
+        return (stored * float(file.DoseGridScaling)).astype(np.float32)
+    except Exception as error:  # as in reading the header
+        raise InputError(f"{path} is a dose that cannot be read ({type(error).__name__})") from None
+
+
+def _decoded(path: Path) -> sitk.Image:
     with itk.reading(path, "DICOM") as name:
-        return itk.frames_from_sitk(sitk.ReadImage(name, imageIO="GDCMImageIO"), str(path))[
-            0
-        ].voxels
+        return sitk.ReadImage(name, imageIO="GDCMImageIO")
 
 
 def _evenly_spaced(voxels: np.ndarray, shares: np.ndarray) -> np.ndarray:

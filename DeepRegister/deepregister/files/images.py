@@ -1,9 +1,6 @@
 """Images: NIfTI, NRRD, MetaImage, DICOM, PNG, TIFF and whatever else ITK reads."""
 
-import glob
 import math
-import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,14 +10,14 @@ import SimpleITK as sitk
 from ..errors import InputError
 from ..geometry.grid import Grid, affine_matrix, as_shape
 from ..geometry.image import Image
-from . import itk, nifti
+from . import itk, nifti, pictures
 from .atomic import atomic_file
-from .paths import PathLike, ending, existing, is_dicom_file
+from .paths import DETACHED_ENDINGS, PathLike, ending, existing, is_dicom_file, with_data_files
 
 VOLUME_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 PICTURE_ENDINGS = (".png", ".tif", ".tiff")
-DETACHED_ENDINGS = (".mhd", ".nhdr", ".hdr", ".img")  # the voxels and the header are two files
 
+TIGHTEST_PACKING = 1100  # deflate reaches 1032; ITK fills all memory before it misses the data
 ROUNDING_VOXELS = 0.1  # a shear below this comes from the few decimals of a header
 
 ImageSource = PathLike | sitk.Image | Image
@@ -35,18 +32,20 @@ def read_image(path: PathLike, frame: int | None = None, frame_option: str = "")
     return _one_frame(read_frames(path), str(path), frame, frame_option)
 
 
-def image_from_sitk(image: sitk.Image) -> Image:
-    return _one_frame(itk.frames_from_sitk(image), "the image", None, "")
+def image_from_sitk(image: sitk.Image, frame: int | None = None, frame_option: str = "") -> Image:
+    return _one_frame(itk.frames_from_sitk(image), "the image", frame, frame_option)
 
 
 def image_to_sitk(image: Image) -> sitk.Image:
     return itk.to_sitk(image.voxels, image.grid, image.dimension)
 
 
-def as_image(source: ImageSource) -> Image:
+def as_image(source: ImageSource, frame: int | None = None, frame_option: str = "") -> Image:
     if isinstance(source, Image):
         return source
-    return image_from_sitk(source) if isinstance(source, sitk.Image) else read_image(source)
+    if isinstance(source, sitk.Image):
+        return image_from_sitk(source, frame, frame_option)
+    return read_image(source, frame, frame_option)
 
 
 def read_frames(path: PathLike, color: bool = True) -> list[Image]:
@@ -56,7 +55,11 @@ def read_frames(path: PathLike, color: bool = True) -> list[Image]:
         from .dicom import read_series  # pydicom is slow to import
 
         return read_series(path)
-    return itk.frames_from_sitk(read_sitk(path), str(path), color)
+    image = read_sitk(path)
+    painted = image.GetDimension() == 2 and image.GetNumberOfComponentsPerPixel() > 2
+    if not color and painted and (indices := pictures.palette_indices(path)).size:
+        return [Image(indices[None], itk.grid_from_sitk(image), 2)]
+    return itk.frames_from_sitk(image, str(path), color)
 
 
 def read_colors(path: Path) -> list[Image]:
@@ -73,7 +76,7 @@ def read_colors(path: Path) -> list[Image]:
 def read_grid(path: PathLike) -> tuple[Grid, int]:
     """An image's grid and dimension, from the header where that is enough."""
     path = existing(path)
-    if _is_dicom(path):
+    if _is_dicom(path) or ending(path) in PICTURE_ENDINGS:
         image = read_frames(path)[0]
         return image.grid, image.dimension
     with itk.reading(path, "an image") as name:
@@ -83,6 +86,8 @@ def read_grid(path: PathLike) -> tuple[Grid, int]:
 
 def read_sitk(path: Path) -> sitk.Image:
     """The file as ITK reads it, once its header has passed our checks."""
+    if (picture := pictures.read_beyond_itk(path)) is not None:
+        return picture
     with itk.reading(path, "an image") as name:
         reader = _open(name, path)
         if not nifti.is_nifti(reader):
@@ -97,19 +102,7 @@ def files_of(path: Path) -> list[Path]:
         nearby = path.rglob("*") if path.is_dir() else path.parent.iterdir()
         slices = sorted(file for file in nearby if file.is_file() and is_dicom_file(file))
         return slices if path.is_dir() else [path, *slices]
-    if ending(path) not in DETACHED_ENDINGS:
-        return [path]
-    # A header may name its data, list it or give a pattern.
-    header = path.read_text("utf-8", errors="replace") if ending(path) != ".img" else ""
-    named = re.split(r"(?im)^(?:ElementDataFile\s*=|data ?file:)", header)[1:]
-    lines = [line.strip() for text in named for line in text.splitlines()]
-    patterns = [
-        re.sub(r"%\d*d", "*", glob.escape(line.split()[0])) for line in lines if "%" in line
-    ]
-    candidates = {path.parent / line for line in lines}
-    for pattern in (f"{glob.escape(path.stem)}.*", *patterns):
-        candidates.update(path.parent.glob(pattern))
-    return sorted(filter(os.path.isfile, candidates))
+    return with_data_files(path)
 
 
 def write_image(image: Image, path: PathLike) -> None:
@@ -172,10 +165,16 @@ def _open(name: str, path: Path) -> sitk.ImageFileReader:
         reader.SetImageIO("MetaImageIO")
     reader.ReadImageInformation()
     voxel_count = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
-    if not 0 < voxel_count <= itk.MAX_VOXELS:
-        raise InputError(f"{path} declares {voxel_count:,} voxels; the limit is {itk.MAX_VOXELS:,}")
+    itk.check_voxel_count(voxel_count, path)
+    stored_bytes = sum(file.stat().st_size for file in with_data_files(path))
+    at_most_deflated = ending(path) in VOLUME_ENDINGS + DETACHED_ENDINGS
+    if at_most_deflated and voxel_count > TIGHTEST_PACKING * stored_bytes:
+        raise InputError(f"{path} is cut short or damaged: too small for {voxel_count:,} voxels")
+    space = reader.GetMetaData("NRRD_space") if reader.HasMetaDataKey("NRRD_space") else ""
+    if space.endswith("anterior-superior-time"):  # ITK turns only 3D spaces into LPS
+        raise InputError(f"{path} lies in the space {space}, which ITK misreads; save it as NIfTI")
     if nifti.is_nifti(reader):
-        nifti.check_unsheared(reader, path)
+        nifti.check_placed(reader, path)
     return reader
 
 

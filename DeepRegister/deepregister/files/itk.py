@@ -1,10 +1,13 @@
 """The border with SimpleITK: its images, its file names and its errors."""
 
+import locale
+import os
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +16,15 @@ import SimpleITK as sitk
 from ..errors import InputError
 from ..geometry.grid import Grid, as_shape
 from ..geometry.image import Image
-from .paths import ending
+from .paths import DETACHED_ENDINGS, ending, with_data_files
 
 MAX_VOXELS = 1 << 31  # of all frames together; a whole-body CT has a quarter of it
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
 
 Header = sitk.Image | sitk.ImageFileReader
+
+# ITK's HDF5 crashes when two threads enter it, and is asked about files of every format.
+_one_thread = threading.RLock()
 
 
 def grid_from_sitk(header: Header, name: str = "the image") -> Grid:
@@ -90,13 +96,17 @@ def reading(path: Path, kind: str, shown: Path | None = None) -> Iterator[str]:
     suffix = ending(path)
     # Given scan.nii.gz, the NIfTI library takes the voxels of a scan.nii beside it.
     shadowed = suffix == ".nii.gz" and path.with_suffix("").exists()
-    misnamed = not path.name.endswith(suffix) and suffix not in (".mhd", ".nhdr", ".hdr", ".img")
+    misnamed = not path.name.endswith(suffix) and suffix not in DETACHED_ENDINGS
     try:
-        if shadowed or misnamed:
-            with tempfile.TemporaryDirectory() as folder:
-                yield str(shutil.copyfile(path, Path(folder) / f"copy{suffix}"))
+        if shadowed or misnamed or not _can_name(path):
+            with _scratch_folder() as folder, _one_thread:
+                for file in with_data_files(path):
+                    renamed = file == path or ending(file) in (".hdr", ".img")
+                    shutil.copyfile(file, folder / (_copy_name(file) if renamed else file.name))
+                yield str(folder / _copy_name(path))
         else:
-            yield str(path)
+            with _one_thread:
+                yield str(path)
     except RuntimeError as error:
         raise InputError(f"{shown or path} cannot be read as {kind}: {_cause(error)}") from None
 
@@ -104,23 +114,51 @@ def reading(path: Path, kind: str, shown: Path | None = None) -> Iterator[str]:
 @contextmanager
 def writing(path: Path) -> Iterator[str]:
     """Yield a name that ITK can write whatever the case of `path`, and move the file there."""
-    plain = path.with_name(f"itk{ending(path)}")
-    try:
-        yield str(plain)
-        # Most of ITK's writers stop in silence on a full disk. Then one more byte fails too.
-        with plain.open("ab", buffering=0) as file:
-            size = file.tell()
-            file.write(b"\0")
-            file.truncate(size)
-    except (RuntimeError, OSError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "is the disk full?"
-        raise OSError(f"{path.name} could not be written: {cause}") from error
-    plain.replace(path)
+    with nullcontext(path.parent) if _can_name(path.parent) else _scratch_folder() as folder:
+        plain = folder / f"itk{ending(path)}"
+        try:
+            with _one_thread:
+                yield str(plain)
+            # Most of ITK's writers stop in silence on a full disk. Then one more byte fails too.
+            with plain.open("ab", buffering=0) as file:
+                size = file.tell()
+                file.write(b"\0")
+                file.truncate(size)
+        except (RuntimeError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "is the disk full?"
+            raise OSError(f"{path.name} could not be written: {cause}") from error
+        shutil.move(plain, path)
+
+
+def check_voxel_count(count: int, path: Path) -> None:
+    if not 0 < count <= MAX_VOXELS:
+        raise InputError(f"{path} declares {count:,} voxels; the limit is {MAX_VOXELS:,}")
+
+
+def _can_name(path: Path) -> bool:
+    """SimpleITK hands on UTF-8, which Windows reads in its own code page; other bytes abort it."""
+    name = str(path.absolute())
+    return name.encode(locale.getencoding(), "ignore") == name.encode("utf-8", "replace")
+
+
+def _copy_name(path: Path) -> str:
+    return f"copy{ending(path).encode('ascii', 'ignore').decode()}"
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """On Windows the user's own temporary folder is named after them, accents and all."""
+    usable = _can_name(Path(tempfile.gettempdir()))
+    parent = None if usable else Path(os.environ.get("SYSTEMROOT", "/"), "Temp")
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
 
 
 def _cause(error: RuntimeError) -> str:
     """ITK's reason, without its source lines and addresses."""
     message = str(error)
+    if kind := re.search(r'Could not create an instance of "?([A-Za-z0-9]+)', message):
+        return f"SimpleITK does not know its {kind[1]}; in Slicer, convert it to a grid transform"
     if "Unable to determine ImageIO" in message or "Could not create Transform IO" in message:
         return "it is damaged, or in a format that is not known"
     if "Error reading" in message or "File cannot be read" in message:

@@ -103,6 +103,8 @@ def read_segmentation(path: Path) -> LabelMap | None:
     )
     if not numbers:
         return None
+    if len(numbers) > MAX_LABELS:
+        raise InputError(f"{path} has {len(numbers):,} segments; the limit is {MAX_LABELS:,}")
     layers = [
         _whole_numbers(layer, str(path))
         for layer in itk.channels_from_sitk(read_sitk(path), str(path))
@@ -173,6 +175,8 @@ def _segment(header: dict[str, str], number: int, layers: list[Image]) -> Segmen
     voxels = layers[layer].voxels
     value = int(header.get(prefix + "LabelValue") or voxels.max() or 1)
     color = tuple(float(share) for share in header.get(prefix + "Color", "").split())
+    if layer < 0 or len(color) not in (0, 3) or not all(0 <= share <= 1 for share in color):
+        raise ValueError
     return Segment(value, layer, header.get(prefix + "Name", ""), color)
 
 

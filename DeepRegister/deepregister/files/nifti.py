@@ -10,10 +10,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .paths import ending
+from .itk import grid_from_sitk
+from .paths import ending, with_data_files
 
 ENDINGS = (".nii", ".nii.gz")
 SHEAR_TOLERANCE = 1e-3  # cosine between two axes
+SAME_PLACE_VOXELS = 0.5
+MM_PER_UNIT = {1: 1e3, 3: 1e-3}  # by the header's code
 
 
 def is_nifti(header: sitk.ImageFileReader) -> bool:
@@ -22,17 +25,32 @@ def is_nifti(header: sitk.ImageFileReader) -> bool:
     return named and header.HasMetaDataKey("sform_code")
 
 
-def check_unsheared(header: sitk.ImageFileReader, path: Path) -> None:
-    """ITK passes over a sheared sform for the qform, which puts the voxels elsewhere."""
+def check_placed(header: sitk.ImageFileReader, path: Path) -> None:
+    """Most programs go by the sform. ITK may go by the qform or pixdim instead."""
     if int(header.GetMetaData("sform_code")) <= 0 or header.GetDimension() < 3:
         return
-    sform = np.array([header.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"], float)
-    lengths = np.linalg.norm(sform, axis=0)
-    products = sform.T @ sform - np.diag(lengths**2)
+    sform = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float)
+    steps = sform[:, :3]
+    lengths = np.linalg.norm(steps, axis=0)
+    products = steps.T @ steps - np.diag(lengths**2)
     if np.any(np.abs(products) > SHEAR_TOLERANCE * np.outer(lengths, lengths)):
         raise InputError(
             f"{path} has a sheared grid (gantry tilt, or an affine in its sform), which programs "
             "place differently; give the DICOM folder, or resample it to a rectangular grid"
+        )
+    if not lengths.all():  # an empty sform says nothing
+        return
+    grid = grid_from_sitk(header, str(path))
+    sform *= MM_PER_UNIT.get(int(header.GetMetaData("xyzt_units") or 0) & 7, 1)
+    if np.allclose(lengths, 1):  # a placeholder, as in the ACDC hearts: pixdim has the sizes
+        steps *= grid.spacing_mm[::-1] / np.linalg.norm(steps, axis=0)
+    corners = grid.to_voxel(grid.corners_mm)
+    stated_mm = (corners[:, ::-1] @ steps.T + sform[:, 3]) * (-1, -1, 1)
+    if not np.abs(grid.to_voxel(stated_mm) - corners).max() <= SAME_PLACE_VOXELS:
+        apart_mm = np.linalg.norm(stated_mm - grid.corners_mm, axis=1).max()
+        raise InputError(
+            f"{path} has an sform that contradicts its qform or pixdim by {apart_mm:.3g} mm, so "
+            "programs place it differently; save it again from the one that shows it right"
         )
 
 
@@ -43,7 +61,8 @@ def check_complete(header: sitk.ImageFileReader, path: Path) -> None:
     if header.GetMetaData("datatype") in ("128", "2304"):  # RGB and RGBA count all components
         bits = 8
     size = _offset(header) + voxel_count * bits // 8
-    if ending(path) in ENDINGS and not _has_bytes(path, size):
+    data = [file for file in with_data_files(path) if ending(file) == ".img"]
+    if not all(_has_bytes(file, size) for file in ([path] if ending(path) in ENDINGS else data)):
         raise InputError(
             f"{path} is cut short or damaged: it has fewer voxels than its header says"
         )
@@ -70,7 +89,7 @@ def _offset(header: sitk.ImageFileReader) -> int:
 
 
 def _has_bytes(path: Path, size: int) -> bool:
-    if ending(path) == ".nii":
+    if ending(path) != ".nii.gz":
         return path.stat().st_size >= size
     with path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 4))

@@ -1,13 +1,18 @@
 """File names and text files."""
 
+import glob
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 
 PathLike = str | os.PathLike[str]
+DETACHED_ENDINGS = (".mhd", ".nhdr", ".hdr", ".img")  # the voxels and the header are two files
+HEADER_BYTES = 1 << 17
+MAX_TEXT_BYTES = 256_000_000
 
 
 def ending(path: Path) -> str:
@@ -17,8 +22,8 @@ def ending(path: Path) -> str:
 
 
 def existing(path: PathLike) -> Path:
-    found = Path(path).expanduser()
-    if not found.exists():
+    found = Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises for ~scan.nii)
+    if not os.path.exists(found):  # noqa: PTH110  (and for a name that is too long)
         raise InputError(f"{path} does not exist")
     if not os.access(found, os.R_OK):
         raise InputError(f"{path} cannot be read: permission denied")
@@ -33,8 +38,32 @@ def is_dicom_file(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM" or ending(path) in (".dcm", ".ima")
 
 
+def with_data_files(path: Path) -> list[Path]:
+    """The file and, if it is a header alone, the files that hold its voxels."""
+    patterns = []
+    if ending(path) in (".hdr", ".img"):
+        patterns = [f"{glob.escape(path.stem)}.{end}" for end in ("[hH][dD][rR]*", "[iI][mM][gG]*")]
+    elif ending(path) in (".mhd", ".mha", ".nhdr", ".nrrd"):
+        with path.open("rb") as file:
+            header = file.read(HEADER_BYTES).decode("utf-8", "replace")
+        if stated := re.search(
+            r"(?ims)^(?:ElementDataFile *=|data ?file:) *([^\r\n]+)(.*)", header
+        ):
+            names = stated[2].splitlines() if stated[1].startswith("LIST") else [stated[1]]
+            # Numbered files are given as a format, with the range of its numbers.
+            patterns = [
+                re.sub(r"%\d*d(\S*).*", r"*\1", glob.escape(name.strip().replace("\0", "")))
+                for name in names
+            ]
+    folder = path.parent  # Path's own glob refuses absolute patterns
+    found = (name for each in patterns for name in glob.glob(each, root_dir=folder))  # noqa: PTH207
+    return sorted({path, *(folder / name for name in found if (folder / name).is_file())})
+
+
 def read_text(path: PathLike) -> str:
     try:
+        if (size := existing(path).stat().st_size) > MAX_TEXT_BYTES:
+            raise InputError(f"{path} has {size:,} bytes; the limit for text is {MAX_TEXT_BYTES:,}")
         return existing(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (or CSV UTF-8)") from None
@@ -43,10 +72,15 @@ def read_text(path: PathLike) -> str:
 
 
 def read_json(path: PathLike) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            f"{path} is JSON that is nested too deep, or has an endless number"
+        ) from None
 
 
 def source_name(source: object, otherwise: str) -> str:

@@ -13,7 +13,11 @@ from ..errors import InputError
 from .atomic import write_text
 from .paths import PathLike, ending, read_text
 
-FORMULA_START = re.compile(r"[=+\-@\t\r]")
+MAX_LINES = 1_000_000
+SAMPLED_CHARACTERS = 100_000
+# A spreadsheet that expects semicolons or tabs starts a new cell after one.
+FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
+QUOTED_START = re.compile(r"(^|[;\t\r\n])'(?=\s*[=+\-@])")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 GROUPED_NUMBER = re.compile(
     r"[+-]?\d{1,3}(?P<group>[ '’.,])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?"
@@ -64,8 +68,11 @@ def read_lines(path: PathLike) -> list[Line]:
     if ending(Path(path)) in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook; save the sheet as CSV UTF-8")
     text = read_text(path)
+    if (count := text.count("\n")) > MAX_LINES:
+        raise InputError(f"{path} has {count:,} lines; the limit is {MAX_LINES:,}")
     try:
-        return max((split_lines(text, separator) for separator in "\t;,| "), key=_regularity)
+        start = text[:SAMPLED_CHARACTERS]
+        return split_lines(text, max("\t;,| ", key=lambda mark: _regularity(start, mark)))
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
 
@@ -141,28 +148,32 @@ def write_table(path: PathLike, columns: Sequence[str], rows: Iterable[Sequence[
     """Write CSV in which a spreadsheet takes no text for a formula."""
     content = io.StringIO()
     csv.writer(content, lineterminator="\n").writerows(
-        [
-            f"'{cell}" if isinstance(cell, str) and FORMULA_START.match(cell) else cell
-            for cell in row
-        ]
-        for row in (columns, *rows)
+        map(_harmless, row) for row in (columns, *rows)
     )
     write_text(path, content.getvalue())
 
 
+def _harmless(cell: object) -> object:
+    is_text = isinstance(cell, str) and not NUMBER.fullmatch(cell)
+    return FORMULA_START.sub(r"\1'", str(cell)) if is_text else cell
+
+
 def _plain(cell: str) -> str:
     cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and FORMULA_START.match(cell[1:]) else cell
+    return QUOTED_START.sub(r"\1", cell) if "'" in cell else cell
 
 
 def _ungrouped(cell: str) -> str:
     """Without thousands separators, where they cannot be a decimal mark."""
+    if NUMBER.fullmatch(cell):
+        return cell
     text = re.sub(r"\s", " ", cell).replace("−", "-")
     grouped = GROUPED_NUMBER.fullmatch(text)
     return text.replace(grouped["group"], "") if grouped and not NUMBER.fullmatch(text) else text
 
 
-def _regularity(lines: list[Line]) -> tuple[bool, int]:
+def _regularity(text: str, separator: str) -> tuple[bool, int]:
     """Whether most lines split at all, and how many of them into the commonest number of cells."""
+    lines = split_lines(text, separator)
     widths = Counter(len(line.cells) for line in lines if len(line.cells) > 1)
     return 2 * widths.total() > len(lines), max(widths.values(), default=0)

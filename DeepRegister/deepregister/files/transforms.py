@@ -2,22 +2,25 @@
 
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from ..geometry.grid import Grid
+from ..geometry.grid import Grid, as_shape
 from ..geometry.transform import Affine, DisplacementField, InverseField, Step, Transform
 from . import itk
 from .atomic import atomic_file
 from .images import read_sitk, write_sitk
 from .paths import PathLike, ending, existing, read_text
+from .slicer_transforms import ITK3_BSPLINE, THIN_PLATE, Entry, entries_in_hdf5, entries_in_text
+from .thin_plates import ThinPlate, thin_plate_steps
 
 ITK_ENDINGS = (".h5", ".hdf5", ".tfm", ".txt", ".mat")
 FIELD_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
-SAMPLES_PER_BSPLINE_CELL = 8
+SAMPLES_PER_CELL = 8  # of a B-spline, at least
 MAX_SAMPLES = 1 << 23
 AS_FIELD = "in Slicer's Transforms module, convert it to a grid transform and save that"
 
@@ -29,11 +32,12 @@ def read_transform(path: PathLike) -> Transform:
     path = existing(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the transform's file, such as transform.h5")
-    is_fsl_matrix = ending(path) == ".mat" and b"\0" not in path.read_bytes()
+    with path.open("rb") as file:
+        is_fsl_matrix = ending(path) == ".mat" and b"\0" not in file.read(64)
     if ending(path) in (".tfm", ".txt") or is_fsl_matrix:
-        return transform_from_sitk(_read_text_transform(path), str(path))
+        return _read_text_transform(path)
     if ending(path) in ITK_ENDINGS:
-        return transform_from_sitk(_read_itk(path, path), str(path))
+        return _read_binary_transform(path)
     image = read_sitk(path)
     if (
         image.GetNumberOfComponentsPerPixel() != image.GetDimension()
@@ -71,7 +75,9 @@ def write_transform(transform: Transform, path: PathLike, grid: Grid | None = No
             _field_to_sitk(transform.displacements(grid), transform.dimension, np.float32), path
         )
         return
-    if grid is not None and any(isinstance(step, InverseField) for step in transform.steps):
+    if grid is not None and any(
+        isinstance(step, InverseField | ThinPlate) for step in transform.steps
+    ):
         transform = transform.collapsed(grid.padded(2))
     fields = [step for step in transform.steps if isinstance(step, DisplacementField)]
     with atomic_file(path) as staged, itk.writing(staged) as name:
@@ -112,42 +118,68 @@ def transform_from_sitk(transform: sitk.Transform, name: str = "the transform") 
     return Transform(tuple(_steps(transform.Downcast(), name)), transform.GetDimension())
 
 
-def _read_text_transform(path: Path) -> sitk.Transform:
+def _read_text_transform(path: Path) -> Transform:
     text = read_text(path)
-    kinds = re.findall(r"^Transform:\s*([A-Za-z0-9]+)", text, re.MULTILINE)
     if "(TransformParameters" in text or "(Transform " in text:
         raise InputError(
             f"{path} is an elastix parameter file; give the field that transformix -def all writes"
         )
-    if not kinds:
+    if not (entries := entries_in_text(text, path)):
         raise InputError(
             f"{path} is not an ITK transform; a bare matrix does not say its axes or its direction"
         )
-    if len(kinds) > 1 and kinds[0] not in ("CompositeTransform", "BSplineDeformableTransform"):
-        raise InputError(f"{path} lists {len(kinds)} transforms without saying how they combine")
+    if len(entries) > 1 and entries[0].kind not in ("CompositeTransform", ITK3_BSPLINE):
+        raise InputError(f"{path} lists {len(entries)} transforms without saying how they combine")
+    if any(entry.needs_slicer for entry in entries):
+        return _as_slicer_reads(entries, path)
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder) / "plain.tfm"
         # SimpleITK has no Rigid3DTransform, whose parameters are those of an affine.
         plain.write_text(re.sub(r"\bRigid3DTransform", "AffineTransform", text) + "\n", "utf-8")
-        transform = _read_itk(plain, path)
-    stated = sum(
-        len(values.split()) for values in re.findall(r"^Parameters:(.*)", text, re.MULTILINE)
-    )
-    if "FixedParameters:" not in text or stated < transform.GetNumberOfParameters():
+        with itk.reading(plain, "an ITK transform", path) as name:
+            transform = sitk.ReadTransform(name)
+    if sum(entry.parameters.size for entry in entries) < transform.GetNumberOfParameters():
         raise InputError(f"{path} is cut short: some of its parameters are missing")
-    return transform
+    return transform_from_sitk(transform, str(path))
 
 
-def _read_itk(path: Path, shown: Path) -> sitk.Transform:
-    with itk.reading(path, "an ITK transform", shown) as name:
-        try:
-            return sitk.ReadTransform(name)
-        except RuntimeError as error:
-            if kind := re.search(r'Could not create an instance of "?([A-Za-z0-9]+)', str(error)):
-                raise InputError(
-                    f"{shown} holds a {kind[1]}, which SimpleITK cannot read; {AS_FIELD}"
-                ) from None
+def _read_binary_transform(path: Path) -> Transform:
+    try:
+        with itk.reading(path, "an ITK transform") as name:
+            transform = sitk.ReadTransform(name)
+    except InputError:
+        entries = []
+        with suppress(OSError, LookupError, TypeError, ValueError):  # SimpleITK has said why
+            entries = entries_in_hdf5(path)
+        if not any(entry.needs_slicer for entry in entries):
             raise
+        return _as_slicer_reads(entries, path)
+    return transform_from_sitk(transform, str(path))
+
+
+def _as_slicer_reads(entries: list[Entry], path: Path) -> Transform:
+    """A composite lists its last step first. A lone ITK 3 B-spline is followed by its bulk."""
+    name, first = str(path), entries[0]
+    steps: list[Step] = []
+    parts: list[tuple[Entry, list[Step]]]
+    try:
+        if first.kind == "CompositeTransform":
+            parts = [(entry, []) for entry in entries[:0:-1]]
+        elif len(entries) <= 1 + (first.kind == ITK3_BSPLINE):
+            parts = [(first, [s for entry in entries[1:] for s in _steps(entry.to_sitk(), name)])]
+        else:
+            raise ValueError("it does not say how its transforms combine")
+        for entry, bulk in parts:
+            if entry.kind == THIN_PLATE and entry.dimension == 3:
+                own = thin_plate_steps(entry.parameters.reshape(-1, 3), entry.fixed.reshape(-1, 3))
+            else:
+                own = _steps(entry.to_sitk(Transform(tuple(bulk)).matrix), name) + bulk
+            part = Transform(tuple(own))
+            steps += (part.inverse() if entry.inverted else part).steps
+    except (RuntimeError, ValueError) as error:
+        cause = " ".join(str(error).split()[-30:])
+        raise InputError(f"{path} cannot be read as a Slicer transform: {cause}") from None
+    return Transform(tuple(steps), first.dimension)
 
 
 def _steps(transform: sitk.Transform, name: str) -> list[Step]:
@@ -178,29 +210,28 @@ def _steps(transform: sitk.Transform, name: str) -> list[Step]:
 
 def _sampled_bspline(spline: sitk.BSplineTransform, name: str) -> DisplacementField:
     """A fine field over the spline's domain, inside a rim of zeros: ITK moves nothing beyond it."""
-    dimension = spline.GetDimension()
-    cells = np.array(spline.GetTransformDomainMeshSize())
-    density = np.clip(
-        (MAX_SAMPLES / cells.prod()) ** (1 / dimension), 2, 8 * SAMPLES_PER_BSPLINE_CELL
-    )
-    extent_mm = np.array(spline.GetTransformDomainPhysicalDimensions())
-    steps = np.clip(extent_mm // 2, cells * SAMPLES_PER_BSPLINE_CELL, None).clip(
-        max=cells * int(density)
-    )
-    direction = np.reshape(spline.GetTransformDomainDirection(), (dimension, dimension))
-    inset_mm = 1e-6 * extent_mm  # keeps the outer samples inside the domain despite rounding
-    spacing_mm = (extent_mm - 2 * inset_mm) / steps
-    origin_mm = spline.GetTransformDomainOrigin() + direction @ (inset_mm - spacing_mm)
-    size = (steps + 3).astype(int).tolist()
-    field = sitk.TransformToDisplacementField(
-        spline,
-        sitk.sitkVectorFloat32,
-        size,
-        origin_mm.tolist(),
-        spacing_mm.tolist(),
-        direction.ravel().tolist(),
-    )
-    return _field_from_sitk(field, name)
+    from scipy.interpolate import BSpline  # slow to import
+
+    images, order = spline.GetCoefficientImages(), spline.GetOrder()
+    lattice, cells = itk.grid_from_sitk(images[0], name), spline.GetTransformDomainMeshSize()[::-1]
+    most = int(np.clip((MAX_SAMPLES / np.prod(cells)) ** (1 / len(cells)), 2, 8 * SAMPLES_PER_CELL))
+    basis = BSpline.basis_element(np.arange(order + 2) - (order + 1) / 2, extrapolate=False)
+    vectors_mm = np.zeros((3, *lattice.shape), np.float32)
+    for component, image in zip(vectors_mm, images, strict=False):
+        component[:] = sitk.GetArrayViewFromImage(image)
+    to_lattice = np.eye(4)
+    for axis, count in enumerate(cells, 3 - len(cells)):
+        density = min(max(int(lattice.spacing_mm[axis] // 2), SAMPLES_PER_CELL), most)
+        places = (order - 1) / 2 + np.arange(-1, count * density + 2) / density
+        weights = np.nan_to_num(basis(places[:, None] - np.arange(lattice.shape[axis])))
+        weights[[0, -1]] = 0
+        blended = np.tensordot(vectors_mm, weights.astype(np.float32), (axis + 1, 1))
+        vectors_mm = np.moveaxis(blended, -1, axis + 1)
+        to_lattice[axis, [axis, 3]] = 1 / density, places[0]
+    if not np.isfinite(vectors_mm).all():
+        raise InputError(f"{name} has displacements that are not finite")
+    grid = Grid(as_shape(vectors_mm.shape[1:]), lattice.voxel_to_world @ to_lattice)
+    return DisplacementField(np.ascontiguousarray(vectors_mm), grid)
 
 
 def _field_from_sitk(image: sitk.Image, name: str) -> DisplacementField:
@@ -226,6 +257,8 @@ def _step_to_sitk(step: Step, dimension: int) -> sitk.Transform:
         return sitk.AffineTransform(linear.ravel().tolist(), offset.tolist())
     if isinstance(step, InverseField):
         step = Transform((step,)).displacements(_reached_by(step.field))
+    if isinstance(step, ThinPlate):
+        step = Transform((step,)).displacements(step.surroundings())
     assert isinstance(step, DisplacementField)
     return sitk.DisplacementFieldTransform(_field_to_sitk(step, dimension, np.float64))
 

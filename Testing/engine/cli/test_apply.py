@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from deepregister.files.images import write_image
 from deepregister.files.labels import LabelMap, Segment, read_labels, write_labels
 from deepregister.files.landmarks import Landmarks, read_landmarks, write_landmarks
+from deepregister.files.surfaces import read_surface
 from deepregister.files.transforms import write_transform
 from deepregister.geometry.image import Image
 from engine.helpers import bent_transform, oblique_grid, read_voxels, sitk_points
@@ -99,6 +100,15 @@ def test_landmarks_go_from_moving_to_fixed_and_back(shell):
     assert read_landmarks("fixed.csv").points_mm == pytest.approx(fixed_mm, abs=0.02)
     assert read_landmarks("back.fcsv").points_mm == pytest.approx(moving_mm, abs=0.02)
     assert read_landmarks("back.fcsv").names == ("a", "b")
+
+
+def test_a_surface_model_goes_where_landmarks_go(shell):
+    pytest.importorskip("vtkmodules.vtkIOGeometry")
+    Path("a.obj").write_text("v 0 0 0\nv 4 0 0\nv 0 3 1\nf 1 2 3\n")
+    Path("a.csv").write_text("0 0 0\n4 0 0\n0 3 1\n")
+    assert shell("apply t.h5 a.obj -o b.vtp")[0] == shell("apply t.h5 a.csv -o b.csv")[0] == 0
+    carried_mm = read_surface(Path("b.vtp")).points_mm
+    assert carried_mm == pytest.approx(read_landmarks("b.csv").points_mm, abs=1e-4)
 
 
 def test_an_ants_warp_and_affine_are_chained_in_antss_order(shell):

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
 from deepregister.errors import InputError
@@ -48,6 +51,12 @@ def test_an_unusable_place_is_refused(tmp_path, name, cause):
     (tmp_path / "a").touch()
     with pytest.raises(InputError, match=cause):
         check_output(tmp_path / name, overwrite=False)
+
+
+def test_jobs_side_by_side_may_share_a_new_parent(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        places = (tmp_path / f"new/out/{number}/a.txt" for number in range(400))
+        assert list(pool.map(partial(check_output, overwrite=False), places)) == [None] * 400
 
 
 def test_checking_leaves_no_trace(tmp_path):

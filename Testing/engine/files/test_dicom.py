@@ -39,7 +39,6 @@ def write_file(path, pixels, kind=CTImageStorage, **tags):
     file = dataset(
         SOPClassUID=kind,
         SOPInstanceUID=generate_uid(),
-        Modality="CT",
         Rows=6,
         Columns=8,
         BitsAllocated=16,
@@ -49,8 +48,8 @@ def write_file(path, pixels, kind=CTImageStorage, **tags):
         SamplesPerPixel=1,
         PhotometricInterpretation="MONOCHROME2",
         PixelData=np.rint(pixels).astype("<i2").tobytes(),
-        **tags,
     )
+    file.update({"Modality": "CT"} | tags)
     file.file_meta = FileMetaDataset()
     file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     path.parent.mkdir(exist_ok=True)
@@ -143,6 +142,30 @@ def test_an_enhanced_file_is_placed_by_its_frames(tmp_path):
         ],
     )
     assert_placed(read_image(tmp_path / "a.dcm"))
+
+
+@pytest.mark.parametrize("offsets_mm", [[0, 3, 6], [0, -2, -6], [7, 10, 13]])
+def test_a_dose_is_placed_by_its_offsets_in_gray_and_leaves_its_ct_readable(tmp_path, offsets_mm):
+    write_series(tmp_path, [0, 3, 6])
+    normal = np.cross(*np.reshape(ORIENTATION, (2, 3)))
+    along_normal = (np.array(offsets_mm) - offsets_mm[0])[:, None, None] * (normal @ [2, 5, 10])
+    write_file(
+        tmp_path / "dose.dcm",
+        4 * (pixels_at(7) + along_normal),
+        pydicom.uid.RTDoseStorage,
+        Modality="RTDOSE",
+        PixelRepresentation=0,
+        NumberOfFrames=3,
+        FrameIncrementPointer=0x3004000C,
+        GridFrameOffsetVector=offsets_mm,
+        DoseGridScaling=0.25,
+        ImagePositionPatient=[0, 0, 7],
+        ImageOrientationPatient=ORIENTATION,
+        PixelSpacing=SPACING_MM,
+    )
+    assert_placed(dose := read_image(tmp_path / "dose.dcm"))
+    assert len(dose.voxels) >= 3
+    assert read_image(tmp_path).grid.to_world([0, 0, 0]) == pytest.approx([0, 0, 0])
 
 
 def test_a_picture_without_a_position_is_2d(tmp_path):

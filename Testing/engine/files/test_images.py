@@ -1,5 +1,8 @@
 import gzip
+import locale
+import os
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ import SimpleITK as sitk
 
 from deepregister.errors import InputError
 from deepregister.files.images import (
+    files_of,
     image_from_sitk,
     image_to_sitk,
     read_grid,
@@ -115,6 +119,87 @@ def test_a_sheared_sform_is_refused_rather_than_passed_over(tmp_path):
     path.write_bytes(content)
     with pytest.raises(InputError, match="sheared"):
         read_image(path)
+
+
+@pytest.mark.parametrize(
+    "changes, refused",
+    [
+        ({292: 20}, True),  # the sform's origin
+        ({280: -2, 300: -2, 320: 2}, True),  # its steps
+        ({280: -1, 300: -1, 320: 1}, False),  # a placeholder
+        ({292: 0.4}, False),
+    ],
+)
+def test_an_sform_that_itk_would_pass_over_must_agree_with_the_qform(tmp_path, changes, refused):
+    path, grid = tmp_path / "a.nii", Grid.axis_aligned((4, 5, 6), 3)
+    write_image(scan(grid=grid), path)
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<h", content, 254, 2)  # sform_code
+    for offset, value in changes.items():
+        struct.pack_into("<f", content, offset, value)
+    path.write_bytes(content)
+    if refused:
+        with pytest.raises(InputError, match="sform that contradicts"):
+            read_image(path)
+    else:
+        assert read_image(path).grid.spacing_mm == pytest.approx(3)
+
+
+@pytest.mark.parametrize("header, data", [("mhd", "raw"), ("nhdr", "raw"), ("hdr", "img")])
+def test_a_header_with_its_data_beside_it(tmp_path, header, data):
+    folder = tmp_path / "plain"
+    folder.mkdir()
+    sitk.WriteImage(image_to_sitk(scan()), folder / f"a.{header}")
+    (folder / "a.txt").touch()
+    folder = folder.rename(tmp_path / os.fsdecode(b"caf\xc3\xa9"))
+    path, voxels = folder / f"a.{header}", folder / f"a.{data}"
+    assert set(files_of(path)) == {path, voxels}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(locale, "getencoding", lambda: "cp1252")
+        assert np.array_equal(read_image(path).voxels, scan().voxels)
+    voxels.write_bytes(voxels.read_bytes()[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        read_image(path)
+
+
+def test_on_windows_itk_never_gets_a_name_with_accents(tmp_path, monkeypatch):
+    names, write, set_name = [], sitk.WriteImage, sitk.ImageFileReader.SetFileName
+    monkeypatch.setattr(locale, "getencoding", lambda: "cp1252")
+    monkeypatch.setattr(
+        sitk, "WriteImage", lambda image, name, **more: (names.append(name), write(image, name))
+    )
+    monkeypatch.setattr(
+        sitk.ImageFileReader,
+        "SetFileName",
+        lambda reader, name: (names.append(name), set_name(reader, name)),
+    )
+    write_image(scan(), tmp_path / "Zoë/肺.nii.gz")
+    assert np.array_equal(read_image(tmp_path / "Zoë/肺.nii.gz").voxels, scan().voxels)
+    assert [name.isascii() for name in names] == [True, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_from_an_old_zip_file(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9/cr\xe2ne.nrrd")
+    write_image(scan(), path)
+    assert np.array_equal(read_image(path).voxels, scan().voxels)
+
+
+@pytest.mark.parametrize(
+    "lines, cause",
+    [
+        ("dimension: 3\nsizes: 1200 1200 1200", "too small for 1,728,000,000 voxels"),
+        (
+            "dimension: 4\nsizes: 1 1 1 1\nspace: right-anterior-superior-time\n"
+            "space directions: (1,0,0,0) (0,1,0,0) (0,0,1,0) (0,0,0,1)",
+            "ITK misreads",
+        ),
+    ],
+)
+def test_a_nrrd_header_that_cannot_be_trusted(tmp_path, lines, cause):
+    (tmp_path / "a.nrrd").write_text(f"NRRD0004\ntype: uchar\nencoding: raw\n{lines}\n\nx")
+    with pytest.raises(InputError, match=cause):
+        read_image(tmp_path / "a.nrrd")
 
 
 def test_a_sheared_grid_survives_in_nrrd_and_is_refused_for_nifti(tmp_path):

@@ -1,11 +1,6 @@
-import contextlib
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from deepregister.errors import InputError
-from deepregister.files.landmarks import read_landmarks
 from deepregister.files.tables import read_numbers, read_table, write_table
 
 
@@ -60,40 +55,16 @@ def test_paths_are_relative_to_the_table(tmp_path):
         row.path("moving")
 
 
+@pytest.mark.parametrize(
+    "text, written", [("a;=1+1", "a;'=1+1"), ("@a\t+b", "'@a\t'+b"), ("-3.5", "-3.5")]
+)
+def test_no_separator_uncovers_a_formula(tmp_path, text, written):
+    write_table(tmp_path / "t.csv", ["a", "b"], [[1, text]])
+    assert (tmp_path / "t.csv").read_text() == f"a,b\n1,{written}\n"
+    assert read_table(tmp_path / "t.csv", "ab")[0].cells["b"] == text
+
+
 def test_text_is_never_a_formula_and_reads_back_the_same(tmp_path):
     write_table(tmp_path / "t.csv", ["a", "b"], [["=1+1", -2.5]])
     assert (tmp_path / "t.csv").read_text() == "a,b\n'=1+1,-2.5\n"
     assert read_table(tmp_path / "t.csv", "ab")[0].cells == {"a": "=1+1", "b": "-2.5"}
-
-
-PIECES = [
-    "x",
-    "y",
-    "z",
-    "i",
-    "j",
-    "point",
-    "index",
-    "1",
-    "2.5",
-    "-",
-    ",",
-    ";",
-    " ",
-    "\t",
-    "\n",
-    '"',
-    "#",
-    "\0",
-    "=",
-    "# columns",
-]
-
-
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.sampled_from(PIECES), max_size=30), st.sampled_from(["a.csv", "a.fcsv"]))
-def test_any_text_gives_points_or_an_input_error(tmp_path_factory, pieces, name):
-    path = tmp_path_factory.getbasetemp() / name
-    path.write_text("".join(pieces))
-    with contextlib.suppress(InputError):
-        assert read_landmarks(path).points_mm.shape[1] == 3

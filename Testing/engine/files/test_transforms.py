@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -6,6 +8,7 @@ from deepregister.errors import InputError
 from deepregister.files.images import write_image
 from deepregister.files.transforms import read_transform, transform_from_sitk, write_transform
 from deepregister.geometry.image import Image
+from deepregister.geometry.transform import Transform
 from engine.helpers import bent_transform, oblique_grid, sitk_points
 
 GRID = oblique_grid((14, 16, 18), mirrored=True)
@@ -93,6 +96,16 @@ def test_what_we_cannot_read_right_is_refused(tmp_path, name, text, cause):
         read_transform(tmp_path / name)
 
 
+def test_threads_may_write_and_read_at_once(tmp_path):
+    def there_and_back(shift_mm):
+        matrix = np.eye(4) + np.eye(4, k=3) * shift_mm
+        write_transform(Transform.from_matrix(matrix), tmp_path / f"{shift_mm}.h5")
+        return read_transform(tmp_path / f"{shift_mm}.h5").matrix[0, 3]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(there_and_back, range(60))) == pytest.approx(range(60))
+
+
 def test_a_scan_is_no_transform(tmp_path):
     write_image(Image(np.zeros(GRID.shape, np.float32), GRID), tmp_path / "a.nii")
     with pytest.raises(InputError, match="neither a transform nor"):
@@ -104,9 +117,5 @@ def test_slicers_test_transforms_are_read_or_refused_by_name(real_data):
     assert read_transform(folder / "rotation.tfm").map_points([0, 2, 0]) == pytest.approx(
         [0, 3**0.5, 1]
     )
-    for name, kind in (
-        ("TpsTransform.h5", "ThinPlateSpline"),
-        ("Bspline-f-m.tfm", "BSplineDeformable"),
-    ):
-        with pytest.raises(InputError, match=f"{kind}.*convert it to a grid transform"):
-            read_transform(folder / name)
+    with pytest.raises(InputError, match="without saying how they combine"):
+        read_transform(folder / "rotationAndAffine.tfm")

@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -70,4 +71,4 @@ def add_file(
 def path(text: str) -> Path:
     if not text:  # an unset shell variable must not mean the current folder
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises for ~scan.nii)

@@ -22,7 +22,12 @@ def add_commands(commands: Commands) -> None:
 
 def _apply(parser: argparse.ArgumentParser) -> None:
     add_transform(parser)
-    add_file(parser, "input", "An image, a label map, a .seg.nrrd or a landmark file.", "INPUT")
+    add_file(
+        parser,
+        "input",
+        "An image, a label map, a .seg.nrrd, landmarks or a surface model.",
+        "INPUT",
+    )
     text = (
         "The output's grid: the fixed scan, or with --inverse the moving one. Landmarks need none."
     )
