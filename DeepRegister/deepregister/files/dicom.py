@@ -163,7 +163,7 @@ def _slice(header: pydicom.Dataset, path: Path, index: int) -> Slice | None:
         instance=int(header.get("InstanceNumber") or -1),
         uid=str(header.get("SOPInstanceUID", "")),
         series=str(header.get("SeriesInstanceUID", "")),
-        title=f"series {header.get('SeriesNumber', '?')} {header.get('SeriesDescription', '')}",
+        title=f"series {header.get('SeriesNumber') or '?'} {header.get('SeriesDescription') or ''}",
         shape=(int(header.Rows), int(header.Columns)),
         position_mm=position_mm,
         steps_mm=steps_mm,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -211,6 +212,8 @@ def _read_table(path: Path) -> _Stored:
         return _read_fcsv(path)
     if words in (["point"], ["index"]):
         return _read_elastix(path, lines)
+    if words[:1] == ["point"] and "outputpoint" in words:
+        return _read_transformix(path, lines)
     for axes, system in AXIS_COLUMNS.items():
         if (rows := tables.rows_under_header(path, lines, axes)) is not None:
             rows = [row for row in rows if not _is_annotation(row, axes)]
@@ -237,6 +240,17 @@ def _read_elastix(path: Path, lines: list[tables.Line]) -> _Stored:
             f"{path} announces {lines[1].cells[0]} points, but has {len(stored.values)}"
         )
     return stored
+
+
+def _read_transformix(path: Path, lines: list[tables.Line]) -> _Stored:
+    """Where `transformix -def` has sent the points."""
+    outputs = []
+    for line in lines:
+        found = re.search(r"OutputPoint = \[(.*?)\]", " ".join(line.cells))
+        outputs.append(tables.Line(line.number, found[1].split() if found else []))
+        if len(outputs[-1].cells) < 2:
+            raise InputError(f"{path}, line {line.number}: it has no OutputPoint")
+    return _read_bare(path, outputs, "lps")
 
 
 def _read_bare(path: Path, lines: list[tables.Line], system: str | None) -> _Stored:

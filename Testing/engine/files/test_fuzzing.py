@@ -70,6 +70,7 @@ def labels(path):
 SAMPLES = {
     "table.csv": (points, "Study\nname;x;y;z\na;1,5;2;3\nb;4;5;6\n"),
     "elastix.txt": (points, "index\n2\n1 2 3\n4 5 6\n"),
+    "outputpoints.txt": (points, "Point\t0\t; OutputPoint = [ 4.0 5.0 6.0 ]\n" * 2),
     "old.fcsv": (points, "# CoordinateSystem = 0\n# columns = id,x,y,z,label\n1,1,2,3,a\n"),
     "list.mrk.json": (points, json.dumps({"markups": [MARKUP]})),
     "roi.mrk.json": (lambda path: as_box(path, GRID), json.dumps({"markups": [ROI]})),

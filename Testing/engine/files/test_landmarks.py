@@ -119,3 +119,11 @@ def test_points_outside_name_the_likely_mix_up(point, hint):
 def test_slicers_old_files_are_ras(real_data):
     for name, first in (("L1.fcsv", [-43.3769, -23.1343, 0]), ("slicer3.fcsv", [-12.5, 93.5, 7.5])):
         assert read_landmarks(real_data / "awkward/slicer" / name).points_mm[0].tolist() == first
+
+
+def test_transformix_output_gives_the_transformed_points(tmp_path):
+    line = "Point\t{0}\t; InputIndex = [ 1 2 3 ]\t; InputPoint = [ 1.0 2.0 3.0 ]\t; "
+    line += "OutputIndexFixed = [ 4 5 6 ]\t; OutputPoint = [ -4.5 5.0 {0}.0 ]\n"
+    (tmp_path / "outputpoints.txt").write_text(line.format(0) + line.format(1))
+    points_mm = read_landmarks(tmp_path / "outputpoints.txt").points_mm
+    assert points_mm.tolist() == [[-4.5, 5, 0], [-4.5, 5, 1]]
