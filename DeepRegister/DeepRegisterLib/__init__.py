@@ -12,6 +12,7 @@ _MODULE_OF = {
     "JobError": "jobs",
     "RegistrationLogic": "registration",
     "ResultViews": "views",
+    "SequenceLogic": "sequences",
     "TrainingLogic": "training",
     "loadDemo": "demo",
 }

@@ -1,12 +1,13 @@
 """The nodes of one registration."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deepregister.errors import InputError
 
 from .i18n import _
-from .nodes import Node, referencesOf
+from .nodes import Node, referencesOf, setReferences
 from .nodes.volumes import checkVolume
 
 VOLUME, SEGMENTATION = "vtkMRMLScalarVolumeNode", "vtkMRMLSegmentationNode"
@@ -20,8 +21,13 @@ CLASSES = {
     "fixedLabels": (SEGMENTATION, "vtkMRMLLabelMapVolumeNode"),
     "movingLabels": (SEGMENTATION, "vtkMRMLLabelMapVolumeNode"),
     "initialTransform": ("vtkMRMLTransformNode",),
+    "box": ("vtkMRMLMarkupsROINode",),
+    "keepRigid": (SEGMENTATION, "vtkMRMLLabelMapVolumeNode"),
+    "fixedGuides": ("vtkMRMLMarkupsNode",),
+    "movingGuides": ("vtkMRMLMarkupsNode",),
 }
-FOLLOWERS = "alsoMove"
+CORRECTIONS = ("box", "keepRigid", "fixedGuides", "movingGuides")
+FOLLOWERS, RIGID_NAMES = "alsoMove", "rigidNames"
 FOLLOWER_CLASSES = (VOLUME, SEGMENTATION, "vtkMRMLModelNode", "vtkMRMLMarkupsNode")
 
 
@@ -36,15 +42,29 @@ class Inputs:
     fixedLabels: Node | None = None
     movingLabels: Node | None = None
     initialTransform: Node | None = None
+    box: Node | None = None
+    keepRigid: Node | None = None
+    fixedGuides: Node | None = None
+    movingGuides: Node | None = None
     alsoMove: Sequence[Node] = ()
+    rigidNames: Sequence[str] | None = None  # of the segments of `keepRigid`; None is all
 
     @classmethod
     def referencedBy(cls, node: Node) -> "Inputs":
         single = {role: node.GetNodeReference(role) for role in CLASSES}
-        return cls(**single, alsoMove=referencesOf(node, FOLLOWERS))
+        names = json.loads(node.GetParameter(RIGID_NAMES) or "null")
+        return cls(**single, alsoMove=referencesOf(node, FOLLOWERS), rigidNames=names)
+
+    def referTo(self, node: Node) -> None:
+        """Have `node` hold these inputs, for `referencedBy`."""
+        for role in CLASSES:
+            source = getattr(self, role)
+            node.SetNodeReferenceID(role, source and source.GetID())
+        setReferences(node, FOLLOWERS, self.alsoMove)
+        node.SetParameter(RIGID_NAMES, json.dumps(self.rigidNames))
 
     def byRole(self) -> dict[str, Node]:
-        """The single nodes: all but `alsoMove`."""
+        """The single nodes, without `alsoMove`."""
         return {role: node for role in CLASSES if (node := getattr(self, role)) is not None}
 
     def nodes(self) -> list[Node]:
@@ -63,8 +83,9 @@ class Inputs:
         checkVolume(self.fixed)
         checkVolume(self.moving)
         self.checkFollowers()
-        if self.fixedLabels and not self.movingLabels:
-            raise InputError(_("Choose moving segments to compare with the fixed ones."))
+        self._checkGuides()
+        if self.keepRigid and self.rigidNames is not None and not self.rigidNames:
+            raise InputError(_("Tick the structures to keep rigid."))
         if self.fixedLandmarks:
             self._checkLandmarks(self.fixedLandmarks, self.movingLandmarks)
 
@@ -79,6 +100,17 @@ class Inputs:
             if node.IsA(VOLUME):
                 checkVolume(node, allowColor=False)
 
+    def _checkGuides(self) -> None:
+        lists = self.fixedGuides, self.movingGuides
+        if any(lists) and not all(lists):
+            raise InputError(_("Guides come in pairs: choose both the fixed and the moving ones."))
+        if any(lists) and lists[0] is lists[1]:
+            raise InputError(_("The fixed and the moving guides must be two different lists."))
+        counts = [node.GetNumberOfControlPoints() for node in lists if node]
+        if len(set(counts)) > 1:
+            message = _("There are {fixed} fixed and {moving} moving guides; they must pair up.")
+            raise InputError(message.format(fixed=counts[0], moving=counts[1]))
+
     @staticmethod
     def _checkLandmarks(fixed: Node, moving: Node | None) -> None:
         if moving is None:
@@ -87,6 +119,13 @@ class Inputs:
         if counts[0] != counts[1]:
             message = _("There are {fixed} fixed and {moving} moving landmarks; they must pair up.")
             raise InputError(message.format(fixed=counts[0], moving=counts[1]))
+
+
+def sideOf(role: str) -> str:
+    """The scan to which a node belongs. An initial transform belongs to neither."""
+    if role == "initialTransform":
+        return ""
+    return "moving" if role.startswith("moving") else "fixed"
 
 
 def checkNode(node: Node, role: str, classNames: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from deepregister.geometry.box import Box
 from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
 
@@ -23,6 +24,14 @@ class Field:
 
 Chain = list[np.ndarray | Field]
 """A transform: 4x4 matrices and fields, applied to a point from first to last."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """A transform, and the fixed points that have steered it, of shape (N, 3)."""
+
+    chain: Chain
+    guidesMm: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +85,52 @@ class Scan:
 
 
 @dataclass(frozen=True, eq=False)
+class Pair:
+    fixed: Scan
+    moving: Scan
+    bend: Bend | None
+
+
+@dataclass(frozen=True, eq=False)
+class Steering:
+    """What has a say in the transform, besides the two images."""
+
+    fixedMask: list[Image] | None
+    movingMask: list[Image] | None
+    initial: Found | None
+    fixedGuides: Points | None = None
+    movingGuides: Points | None = None
+    box: Box | None = None
+    rigid: Segments | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Wanted:
+    """The further outputs."""
+
+    followers: list[Voxels]
+    keepStages: bool
+    inverse: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Registered:
     """The worker's reply. `summary` has the layout of `result.json`."""
 
     summary: dict[str, Any]
-    transform: Chain
-    stages: dict[str, Chain]
-    inverse: Chain | None
+    transform: Found
+    stages: dict[str, Found]
+    inverse: Found | None
     warped: Scan
     followers: list[Voxels]
     pairedPointsMm: np.ndarray | None  # (3, N, 3): fixed, moving and warped
+
+
+@dataclass(frozen=True, eq=False)
+class Followed:
+    """The worker's reply for a 4D scan. The lists have one entry for each frame, or none."""
+
+    summary: dict[str, Any]
+    transforms: list[Chain]
+    contours: list[Segments]
+    union: Segments | None

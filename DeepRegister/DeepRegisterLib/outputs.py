@@ -7,13 +7,13 @@ import numpy as np
 from deepregister.geometry.image import Image
 
 from .i18n import _
-from .messages import Chain, Registered, Scan, Segments
+from .messages import Chain, Found, Registered, Scan, Segments
 from .nodes import Node
 from .nodes.hardening import rememberScan
 from .nodes.markups import MOVING_COLOR, writeLines, writePoints
 from .nodes.segments import isSegmentation, writeSegmentation
 from .nodes.tables import fillChart, plotColumn, writeColors, writeTable
-from .nodes.transforms import writeChain
+from .nodes.transforms import setGuides, setScans, writeChain
 from .nodes.volumes import displayOf, isLabelMap, setWindow, windowOf, writeVolume
 from .placement import Routes
 from .result import STAGE_PREFIX, Result
@@ -23,23 +23,33 @@ IDENTITY_ATTRIBUTES = ("DICOM.instanceUIDs", "Sequences.", "DeepRegister.")
 LINE_COLOR = (1.0, 0.9, 0.1)
 ERROR_KEYS = ("dx_mm", "dy_mm", "dz_mm", "distance_mm")
 JACOBIAN_COLORS = np.array([[0.1, 0.3, 1.0, 1.0], [1.0, 1.0, 1.0, 1.0], [1.0, 0.15, 0.1, 1.0]])
+CONSISTENCY_COLORS = np.array([[0.1, 0.3, 1.0, 1.0], [1.0, 0.9, 0.1, 1.0], [1.0, 0.1, 0.1, 1.0]])
 
 
 def writeTransforms(result: Result, name: str, reply: Registered, routes: Routes) -> None:
-    def write(role: str, title: str, chain: Chain, fixed: Node, moving: Node) -> None:
+    def write(role: str, title: str, found: Found, route: Chain, fixed: Node, moving: Node) -> None:
         node = result.output(role, "vtkMRMLTransformNode", title)
-        writeChain(node, chain)
-        node.SetNodeReferenceID(node.GetFixedNodeReferenceRole(), fixed.GetID())
-        node.SetNodeReferenceID(node.GetMovingNodeReferenceRole(), moving.GetID())
+        writeChain(node, found.chain + route)
+        setGuides(node, found.guidesMm)
+        setScans(node, fixed, moving)
         rememberScan(node, moving)
 
     fixed, moving = result.inputs.fixed, result.inputs.moving
-    write("transform", name, reply.transform + routes.toMoving, fixed, moving)
-    for stage, chain in reply.stages.items():
-        write(STAGE_PREFIX + stage, f"{name}: {stage}", chain + routes.toMoving, fixed, moving)
+    write("transform", name, reply.transform, routes.toMoving, fixed, moving)
+    for stage, found in reply.stages.items():
+        write(STAGE_PREFIX + stage, f"{name}: {stage}", found, routes.toMoving, fixed, moving)
     if reply.inverse is not None:
         title = _("{transform}: inverse").format(transform=name)
-        write("inverse", title, reply.inverse + routes.toFixed, moving, fixed)
+        write("inverse", title, reply.inverse, routes.toFixed, moving, fixed)
+
+
+def writeUncorrected(result: Result, transform: Node) -> None:
+    """Keep a copy of the transform that a correction is about to replace."""
+    name = _("{transform}: before the correction").format(transform=transform.GetName())
+    node = result.output("uncorrected", "vtkMRMLTransformNode", name)
+    node.CopyContent(transform)
+    setScans(node, result.inputs.fixed, result.inputs.moving)
+    rememberScan(node, result.inputs.moving)
 
 
 def writeWarped(result: Result, pattern: str, warped: Scan) -> None:
@@ -149,16 +159,45 @@ def writeDice(result: Result, labels: list[dict[str, Any]]) -> None:
     )
 
 
+def structureColumns(structures: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    titles = {
+        "name": _("Segment"),
+        "jacobian_mean": _("Jacobian mean"),
+        "jacobian_min": _("Jacobian least"),
+        "jacobian_max": _("Jacobian largest"),
+        "fixed_ml": _("Fixed (ml)"),
+        "change_ml": _("Change (ml)"),
+        "change_percent": _("Change (%)"),
+    }
+    return {title: [structure[key] for structure in structures] for key, title in titles.items()}
+
+
+def writeStructures(result: Result, structures: list[dict[str, Any]]) -> None:
+    table = result.output("structureTable", "vtkMRMLTableNode", _("Jacobian by segment"))
+    writeTable(table, structureColumns(structures))
+
+
+def writeConsistency(result: Result, distancesMm: Image) -> Node:
+    node = result.output("consistency", "vtkMRMLScalarVolumeNode", _("Consistency (mm)"))
+    writeVolume(node, distancesMm)
+    _setRamp(result, "consistencyColors", _("Consistency colours"), node, CONSISTENCY_COLORS)
+    return node
+
+
 def writeJacobian(result: Result, determinants: Image) -> Node:
     node = result.output("jacobian", "vtkMRMLScalarVolumeNode", _("Jacobian determinant"))
     writeVolume(node, determinants)
     reach = float(np.clip(np.percentile(np.abs(determinants.voxels.ravel()[::7] - 1), 99), 0.1, 1))
     setWindow(node, 1 - round(reach, 1), 1 + round(reach, 1))
-    colors = result.output("jacobianColors", "vtkMRMLColorTableNode", _("Jacobian colours"))
-    ramp = [np.interp(np.linspace(0, 2, 256), [0, 1, 2], channel) for channel in JACOBIAN_COLORS.T]
-    writeColors(colors, np.transpose(ramp))
-    node.GetDisplayNode().SetAndObserveColorNodeID(colors.GetID())
+    _setRamp(result, "jacobianColors", _("Jacobian colours"), node, JACOBIAN_COLORS)
     return node
+
+
+def _setRamp(result: Result, role: str, name: str, volume: Node, stops: np.ndarray) -> None:
+    colors = result.output(role, "vtkMRMLColorTableNode", name)
+    ramp = [np.interp(np.linspace(0, 2, 256), [0, 1, 2], channel) for channel in stops.T]
+    writeColors(colors, np.transpose(ramp))
+    displayOf(volume).SetAndObserveColorNodeID(colors.GetID())
 
 
 def _copyColors(source: Node, target: Node) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, fields
 from typing import Any
 
-from deepregister.settings import RegistrationSettings
+from deepregister.settings import RegistrationSettings, Review
 
-from .inputs import CLASSES, FOLLOWERS, Inputs
+from .inputs import CLASSES, CORRECTIONS, FOLLOWERS, RIGID_NAMES, Inputs, sideOf
 from .nodes import Node, Scene, referencesOf, setReferences
 from .nodes.hardening import isHardenedInto, rememberScan
 from .record import FORMAT_VERSION, RECORD_CLASS
@@ -46,6 +46,12 @@ class Parameters:
             rememberScan(start, moving)
         self.node.Modified()
 
+    def nodes(self) -> list[Node]:
+        """Of all roles."""
+        count = self.node.GetNumberOfNodeReferenceRoles()
+        roles = [self.node.GetNthNodeReferenceRole(index) for index in range(count)]
+        return [node for role in roles for node in self.getNodes(role)]
+
     def getNodes(self, role: str) -> list[Node]:
         return referencesOf(self.node, role)
 
@@ -58,8 +64,9 @@ class Parameters:
         hadScan = self.get(f"{side}WasChosen", False)  # a deleted scan leaves no reference
         if hadScan and self.getNode(side) is not node:
             for role in CLASSES:
-                if role.startswith(side) or role == "initialTransform":
+                if sideOf(role) in (side, "") or role in CORRECTIONS:
                     self.setNode(role, None)
+            self.set("case_name", "")
             if side == "moving":
                 self.setNodes(FOLLOWERS, ())
         self.setNode(side, node)
@@ -79,6 +86,11 @@ class Parameters:
         for role in CLASSES:
             self.setNode(role, getattr(inputs, role))
         self.setNodes(FOLLOWERS, inputs.alsoMove)
+        self.set(RIGID_NAMES, inputs.rigidNames)
+        self.set("case_name", "")
+
+    def review(self) -> Review:
+        return Review(**{f.name: self.get(f.name, f.default) for f in fields(Review)})
 
     def settings(self) -> RegistrationSettings:
         """Raises `InputError` while the choices contradict each other."""

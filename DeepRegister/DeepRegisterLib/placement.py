@@ -11,18 +11,19 @@ from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
 
 from .i18n import _
-from .inputs import Inputs
-from .messages import Bend, Chain, Scan
+from .inputs import Inputs, sideOf
+from .messages import Bend, Chain, Found, Pair, Scan, Steering
 from .nodes import Node
 from .nodes.hardening import isHardenedInto, rememberScan
-from .nodes.markups import readPoints
+from .nodes.markups import readBox, readPoints
 from .nodes.segments import readMask, readSegments
 from .nodes.space import between, chained, linearMatrix, toWorld
-from .nodes.transforms import readChain
+from .nodes.transforms import guidesOf, readChain
 from .nodes.volumes import gridUnder, isLabelMap, readVolume
 from .result import Result
 
 SAME_PLACE_MM = 0.05
+SIDES = ("fixed", "moving")
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,13 @@ class Placement:
         self._isHardened = self._applied and isHardenedInto(self._applied, inputs.moving)
         if self._isHardened:
             self._applied = None
+        guides = inputs.movingGuides
+        self._areGuidesAttached = bool(
+            guides and self._applied and guides.GetParentTransformNode() is self._applied
+        )
         self.inUse: set[Node] = set()
         for role, node in inputs.byRole().items():
-            isApplied = role.startswith("moving") and node.GetParentTransformNode() is self._applied
+            isApplied = sideOf(role) == "moving" and node.GetParentTransformNode() is self._applied
             self.inUse |= {node} if isApplied else _withAncestors(node)
         if self._applied in self.inUse:
             self._applied = None
@@ -60,20 +65,64 @@ class Placement:
             self.inUse |= _withAncestors(node) - {self._applied}
         self._stored = json.loads(previous.node.GetParameter("Placement")) if previous else {}
         self.parent = inputs.moving.GetParentTransformNode()
-        self._drawnOnResult = []  # roles of nodes made on the scan as that result shows it
+        self.drawnOnResult = []  # roles of nodes made on the scan as that result shows it
         if previous and self._applied and self.parent is self._applied:
             self.parent = previous.node.GetNodeReference("movingParent")
             self.inUse |= _withAncestors(self.parent)
-            self._drawnOnResult = [
+            self.drawnOnResult = [
                 role
                 for role, node in inputs.byRole().items()
                 if node is not getattr(previous.inputs, role) or role in self._stored["drawn"]
+                if sideOf(role) == "moving" and node.GetParentTransformNode() is not self._applied
             ]
         deforms = linearMatrix(between(self.parent, None)) is None
         self._frame = self.parent if deforms else None
 
     def image(self, side: str) -> Image:
         return readVolume(getattr(self.inputs, side), self._toEngine(side))
+
+    def pair(self) -> Pair:
+        fixed, moving = self.scan("fixed"), self.scan("moving")
+        return Pair(fixed, moving, self.bend(moving.image.grid))
+
+    def steering(self, region: Grid) -> Steering:
+        """Without the corrections."""
+        fixedMask = self._read("fixedMask", readMask, self.inputs.fixed)
+        movingMask = self._read("movingMask", readMask, self.inputs.moving)
+        return Steering(fixedMask, movingMask, self._initial(region))
+
+    def corrections(self) -> dict[str, Any]:
+        """The further fields of `Steering`. Lists of guides that hold no point yet are none."""
+        inputs, guides = self.inputs, {}
+        if any(
+            node and node.GetNumberOfDefinedControlPoints()
+            for node in (inputs.fixedGuides, inputs.movingGuides)
+        ):
+            guides = {f"{side}Guides": self._read(f"{side}Guides", readPoints) for side in SIDES}
+        rigid = self._read("keepRigid", readSegments, inputs.fixed, inputs.rigidNames)
+        return {"box": inputs.box and readBox(inputs.box), "rigid": rigid, **guides}
+
+    def attach(self, role: str, transform: Node) -> None:
+        """Put a moving point list under the result, each point on the anatomy that it marks."""
+        node = getattr(self.inputs, role)
+        if node.GetParentTransformNode() is not transform:
+            node.ApplyTransform(chained(self._toEngine(role), self.engineToMoving()))
+            node.SetAndObserveTransformNodeID(transform.GetID())
+
+    def attachDrawn(self, transform: Node, landmarksToo: bool) -> list[Node]:
+        """Have the points that were placed on the registered scan follow it when it moves again.
+
+        Returns the lists that belong under the new result.
+        """
+        wanted = ["movingGuides", *["movingLandmarks"] * landmarksToo]
+        roles = [role for role in wanted if role in self.drawnOnResult]
+        for role in roles:
+            self.attach(role, transform)
+            self.drawnOnResult.remove(role)
+        return [
+            getattr(self.inputs, role)
+            for role in roles + ["movingGuides"] * self._areGuidesAttached
+        ]
 
     def scan(self, side: str) -> Scan:
         volume = getattr(self.inputs, side)
@@ -85,23 +134,14 @@ class Placement:
             isLabelMap=isLabelMap(volume),
         )
 
-    def mask(self, side: str) -> list[Image] | None:
-        return self._read(f"{side}Mask", readMask, getattr(self.inputs, side))
-
     def bend(self, moving: Grid) -> Bend | None:
         if self._frame is None:
             return None
         grid = gridUnder(moving, between(self._frame, None))
         return Bend(readChain(between(None, self._frame), grid), grid)
 
-    def initial(self, region: Grid) -> Chain | None:
-        start = self.inputs.initialTransform
-        if start is None:
-            return None
-        if self._isStartHardened():
-            return [np.eye(4), *self.forEngine(None, region)]
-        rememberScan(start, self.inputs.moving)
-        return self.forEngine(start, region)
+    def found(self, node: Node, region: Grid) -> Found:
+        return Found(self.forEngine(node, region), guidesOf(node))
 
     def followerToEngine(self, node: Node) -> Any:
         """A follower may also hang from the result by a transform of its own, as a PET does."""
@@ -129,7 +169,7 @@ class Placement:
             (node, getattr(self.inputs, side))
             for side, parent in parents.items()
             for role, node in self.inputs.byRole().items()
-            if role.startswith(side)
+            if sideOf(role) == side
             and node.GetParentTransformNode() is not parent
             and not self._followsResult(role)
         ]
@@ -146,7 +186,7 @@ class Placement:
 
     def store(self, result: Result, fixed: Grid, moving: Grid) -> None:
         result.node.SetNodeReferenceID("movingParent", self.parent and self.parent.GetID())
-        state = {"drawn": self._drawnOnResult, "corners": _corners(fixed, moving).tolist()}
+        state = {"drawn": self.drawnOnResult, "corners": _corners(fixed, moving).tolist()}
         result.node.SetParameter("Placement", json.dumps(state))
 
     def checkUnmoved(self) -> None:
@@ -154,6 +194,15 @@ class Placement:
         corners = _corners(self.image("fixed").grid, self.image("moving").grid)
         if self._isHardened or not np.allclose(corners, self._stored["corners"], 0, SAME_PLACE_MM):
             raise InputError(_("A scan has been moved or hardened since this result; run again."))
+
+    def _initial(self, region: Grid) -> Found | None:
+        start = self.inputs.initialTransform
+        if start is None:
+            return None
+        if self._isStartHardened():
+            return Found([np.eye(4), *self.forEngine(None, region)], guidesOf(start))
+        rememberScan(start, self.inputs.moving)
+        return self.found(start, region)
 
     def _isStartHardened(self) -> bool:
         start = self.inputs.initialTransform
@@ -166,12 +215,15 @@ class Placement:
     def _followsResult(self, role: str) -> bool:
         parent = getattr(self.inputs, role).GetParentTransformNode()
         isUnder = parent is not None and parent is self._applied
-        return role.startswith("moving") and (isUnder or role in self._drawnOnResult)
+        isAttached = role == "movingGuides" and self._areGuidesAttached
+        return sideOf(role) == "moving" and (isUnder or isAttached or role in self.drawnOnResult)
 
     def _toEngine(self, role: str) -> Any:
         node = getattr(self.inputs, role)
-        if role.startswith("fixed"):
+        if sideOf(role) == "fixed":
             return toWorld(node)
+        if role == "movingGuides" and self._areGuidesAttached:  # even if that result is in use
+            return between(self.parent, self._frame)
         parent = node.GetParentTransformNode()
         if self._followsResult(role):
             return chained(between(parent, self._applied), between(self.parent, self._frame))

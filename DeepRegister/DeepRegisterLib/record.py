@@ -1,7 +1,9 @@
 """A hidden node that remembers which outputs belong together, also in a saved scene."""
 
 import functools
+import json
 from collections.abc import Callable
+from typing import Any
 
 from .nodes import Node, Scene, nodesOf, removeNode
 
@@ -95,3 +97,28 @@ class Record:
 
     def _isWritten(self, node: Node) -> bool:
         return any(self.get(role) is node for role in self._written)
+
+
+class Run(Record):
+    """A record that also holds the numbers and the verdict of a registration."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(succeeded={self.succeeded}, message={self.message!r})"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the command line writes to `result.json`. Coordinates are LPS."""
+        return json.loads(self.node.GetParameter(SUMMARY))
+
+    @summary.setter
+    def summary(self, summary: dict[str, Any]) -> None:
+        self.node.SetParameter(SUMMARY, json.dumps(summary))
+
+    @property
+    def succeeded(self) -> bool:
+        return self.summary["succeeded"]
+
+    @property
+    def message(self) -> str:
+        """The verdict and, if the images do not match, what to try."""
+        return self.summary["message"]

@@ -1,27 +1,31 @@
 """Registration of MRML nodes."""
 
-import os
+import json
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import fields, replace
 from typing import Any
 
 from deepregister.errors import InputError
 from deepregister.files.presets import with_values
-from deepregister.settings import RegistrationSettings
+from deepregister.geometry.image import Image
+from deepregister.settings import RegistrationSettings, Review
 
 from . import outputs
+from .background import PathLike, absolute, modelArgument
 from .dependencies import requireReady
 from .followers import Followers
 from .i18n import _
-from .inputs import CLASSES, FOLLOWERS, Inputs
-from .jobs import Job, Worker, sharedWorker
-from .messages import Registered, Voxels
+from .inputs import FOLLOWERS, Inputs
+from .jobs import Job, JobError, Worker, sharedWorker
+from .messages import Pair, Registered, Voxels, Wanted
 from .nodes import Node, Scene, nodesOf, setReferences
 from .nodes.edits import isEdited, markUnedited
+from .nodes.volumes import readVolume
 from .placement import Placement, Routes
 from .record import addRecordNode, forgetDeletedScans
 from .result import Result
+
+UNCORRECTED_SUMMARY = "UncorrectedSummary"
 
 
 class RegistrationLogic:
@@ -58,42 +62,55 @@ class RegistrationLogic:
         `initialTransform`...), and single settings (`until`, `model`, `refine`...).
         Bad input raises `InputError`. Scans that do not match raise nothing: see `succeeded`.
         """
-        nodes = {role: options.pop(role) for role in (*CLASSES, FOLLOWERS) if role in options}
-        settings = settings or RegistrationSettings()
-        if (model := options.get("model", settings.model)) and Path(model).exists():
-            model = Path(model).absolute()  # the worker does not follow the working directory
-        settings = with_values(settings, options | {"model": model and str(model)})
-        inputs = Inputs(fixed, moving, **nodes)
+        inputs = Inputs(fixed, moving, **_takeInputs(options))
+        settings = settingsFor(settings, options)
         inputs.check()
         requireReady()
         placement = Placement(inputs, self.resultOf(fixed, moving))
-        fixedScan, movingScan = placement.scan("fixed"), placement.scan("moving")
-        grid = fixedScan.image.grid
-        followers = Followers(inputs.alsoMove, placement)
+        return self._startSearch(placement, None, settings, keepStages, inverse)
+
+    def correct(self, result: Result, **options: Any) -> Result:
+        """`startCorrection`, and wait for the result."""
+        return self.startCorrection(result, **options).wait()
+
+    def startCorrection(self, result: Result, **options: Any) -> Job[Result]:
+        """Begin to improve a result, from its transform as it is now.
+
+        `options` are those of `start`, above all `box`, `keepRigid` with `rigidNames`,
+        `fixedGuides` with `movingGuides`, `stiffness` and `until`. What is not named stays as it
+        was in the result's last run; None takes a node away.
+        """
+        inverse = options.pop("inverse", result.inverseNode is not None)
+        placement, _needs = self._reopen(result, **_takeInputs(options))
+        placement.inputs.check()
+        last = result.summary["settings"] | {"model": None, "refine": True, "network_only": False}
+        last["until"] = "rigid" if last["until"] == "fcm" else last["until"]
+        settings = settingsFor(None, last | options)
+        if "movingLabels" in placement.drawnOnResult:
+            message = _(
+                '"{name}" was drawn on the registered scan, and would not follow the correction. '
+                "Take it out of the moving segments."
+            )
+            raise InputError(message.format(name=placement.inputs.movingLabels.GetName()))
+        return self._startSearch(placement, result, settings, False, inverse)
+
+    def undo(self, result: Result) -> Result:
+        """`startUndo`, and wait for the result."""
+        return self.startUndo(result).wait()
+
+    def startUndo(self, result: Result) -> Job[Result]:
+        """Begin to take back the latest correction."""
+        placement, _needs = self._reopen(result)
+        placement.inputs.check()
+        if result.uncorrectedNode is None:
+            raise InputError(_("There is no correction to undo."))
+        pair = placement.pair()
         arguments = {
-            "followers": followers.voxels,
-            "fixed": fixedScan,
-            "moving": movingScan,
-            "bend": placement.bend(movingScan.image.grid),
-            "settings": settings,
-            "fixedMask": placement.mask("fixed"),
-            "movingMask": placement.mask("moving"),
-            "initial": placement.initial(grid),
-            "keepStages": keepStages,
-            "inverse": inverse,
+            "transform": placement.found(result.uncorrectedNode, pair.fixed.image.grid),
+            "summary": json.loads(result.node.GetParameter(UNCORRECTED_SUMMARY)),
         }
-        routes = placement.routes(grid, inverse)
-        notes = placement.notes()
-
-        def finish(reply: Registered) -> Result:
-            reply.summary["notes"] += notes
-            result = self.resultOf(fixed, moving) or Result(addRecordNode(self.scene, self.kind))
-            placement.store(result, grid, movingScan.image.grid)
-            result.release(lambda node: self._isKept(node, result, placement))
-            self._write(result, inputs, reply, routes, followers)
-            return result
-
-        return Job(self.worker, "register", arguments, finish, inputs.nodes())
+        inverse = result.inverseNode is not None
+        return self._startRun("restore", arguments, placement, pair, False, inverse)
 
     def resultOf(self, fixed: Node, moving: Node) -> Result | None:
         """The latest result for this pair, also in a scene that was saved and opened again."""
@@ -141,23 +158,98 @@ class RegistrationLogic:
             needs,
         )
 
-    def saveReport(self, result: Result, path: str | os.PathLike[str]) -> None:
-        """Write the HTML report, in the place of any file at `path`."""
-        self.startReport(result, path).wait()
-
-    def startReport(self, result: Result, path: str | os.PathLike[str]) -> Job[str]:
+    def startConsistency(self, result: Result) -> Job[Node]:
+        """Begin to register the other way round, and to map where the two directions disagree."""
         placement, needs = self._reopen(result)
         placement.inputs.check()
-        fixed, moving = placement.scan("fixed"), placement.scan("moving")
+        pair, summary = placement.pair(), result.summary
         arguments = {
-            "fixed": fixed,
-            "moving": moving,
-            "bend": placement.bend(moving.image.grid),
-            "transform": placement.forEngine(result.transformNode, fixed.image.grid),
+            "pair": pair,
+            "steering": placement.steering(pair.fixed.image.grid),
+            "transform": placement.found(result.transformNode, pair.fixed.image.grid),
+            "summary": summary,
+        }
+
+        def finish(reply: tuple[Image, dict[str, Any]]) -> Node:
+            if result.summary != summary:
+                raise JobError(_("Stopped, because the result was replaced during the run."))
+            result.summary = summary | {"consistency": reply[1]}
+            return outputs.writeConsistency(result, reply[0])
+
+        return Job(self.worker, "consistency", arguments, finish, needs)
+
+    def saveReport(self, result: Result, path: PathLike, **review: Any) -> None:
+        """Write the HTML report, in the place of any file at `path`.
+
+        `review` takes `case_name`, `reviewer`, `mean_tolerance_mm` and `max_tolerance_mm`.
+        """
+        self.startReport(result, path, **review).wait()
+
+    def startReport(self, result: Result, path: PathLike, **review: Any) -> Job[str]:
+        placement, needs = self._reopen(result)
+        placement.inputs.check()
+        pair, consistency = placement.pair(), result.consistencyNode
+        arguments = {
+            "pair": pair,
+            "transform": placement.found(result.transformNode, pair.fixed.image.grid),
             "summary": result.summary,
-            "path": str(Path(path).expanduser().absolute()),
+            "review": with_values(Review(), review),
+            "consistencyMap": consistency and readVolume(consistency),
+            "path": str(absolute(path)),
         }
         return Job(self.worker, "report", arguments, str, needs)
+
+    def _startSearch(
+        self,
+        placement: Placement,
+        corrected: Result | None,
+        settings: RegistrationSettings,
+        keepStages: bool,
+        inverse: bool,
+    ) -> Job[Result]:
+        pair = placement.pair()
+        grid = pair.fixed.image.grid
+        arguments = {
+            "steering": replace(placement.steering(grid), **placement.corrections()),
+            "previous": corrected and placement.found(corrected.transformNode, grid),
+            "settings": settings,
+        }
+        return self._startRun("register", arguments, placement, pair, keepStages, inverse)
+
+    def _startRun(
+        self,
+        task: str,
+        arguments: dict[str, Any],
+        placement: Placement,
+        pair: Pair,
+        keepStages: bool,
+        inverse: bool,
+    ) -> Job[Result]:
+        """A job whose reply takes the place of the pair's result."""
+        inputs, grid = placement.inputs, pair.fixed.image.grid
+        followers = Followers(inputs.alsoMove, placement)
+        routes, notes = placement.routes(grid, inverse), placement.notes()
+        isCorrection = arguments.get("previous") is not None
+
+        def finish(reply: Registered) -> Result:
+            reply.summary["notes"] = list(dict.fromkeys(reply.summary["notes"] + notes))
+            result = self.resultOf(inputs.fixed, inputs.moving)
+            result = result or Result(addRecordNode(self.scene, self.kind))
+            old = result.transformNode
+            attached = placement.attachDrawn(old, isCorrection) if old else []
+            placement.store(result, grid, pair.moving.image.grid)
+            result.release(lambda node: self._isKept(node, result, placement))
+            result.node.UnsetParameter(UNCORRECTED_SUMMARY)
+            if isCorrection and old:
+                result.node.SetParameter(UNCORRECTED_SUMMARY, json.dumps(result.summary))
+                outputs.writeUncorrected(result, old)
+            self._write(result, inputs, reply, routes, followers)
+            for node in attached:
+                node.SetAndObserveTransformNodeID(result.transformNode.GetID())
+            return result
+
+        arguments |= {"pair": pair, "wanted": Wanted(followers.voxels, keepStages, inverse)}
+        return Job(self.worker, task, arguments, finish, inputs.nodes())
 
     def _reopen(self, result: Result, **nodes: Any) -> tuple[Placement, list[Node]]:
         requireReady()
@@ -201,6 +293,8 @@ class RegistrationLogic:
             outputs.writeLandmarkErrors(result, points, reply.pairedPointsMm)
         if reply.summary["labels"]:
             outputs.writeDice(result, reply.summary["labels"]["labels"])
+        if reply.summary["structures"]:
+            outputs.writeStructures(result, reply.summary["structures"])
         self._writeMore(result)
         if outdated := result.get("comparison"):  # the views must not go blank with it
             for layers in nodesOf(self.scene, "vtkMRMLSliceCompositeNode"):
@@ -212,3 +306,17 @@ class RegistrationLogic:
 
     def _writeMore(self, result: Result) -> None:
         """For a subclass's own outputs."""
+
+
+def settingsFor(
+    settings: RegistrationSettings | None, options: dict[str, Any]
+) -> RegistrationSettings:
+    """`settings`, or the defaults, with single `options` replaced."""
+    settings = settings or RegistrationSettings()
+    model = options.get("model", settings.model)
+    return with_values(settings, options | {"model": model and modelArgument(model)})
+
+
+def _takeInputs(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the fields of `Inputs` out of a call's keywords."""
+    return {f.name: options.pop(f.name) for f in fields(Inputs) if f.name in options}

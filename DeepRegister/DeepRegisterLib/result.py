@@ -1,18 +1,21 @@
 """A registration as it stands in the scene."""
 
 import itertools
-import json
 from typing import Any
 
-from .inputs import CLASSES, FOLLOWERS, Inputs
-from .nodes import Node, Scene, setReferences
-from .record import KIND_ATTRIBUTE, SEQUENCE_KIND, SUMMARY, Record, recordNodes
+from deepregister.evaluation.checks import run_checks
+from deepregister.files.presets import with_values
+from deepregister.settings import Review
+
+from .inputs import Inputs
+from .nodes import Node, Scene
+from .record import KIND_ATTRIBUTE, SEQUENCE_KIND, SUMMARY, Run, recordNodes
 
 STAGE_PREFIX, MOVED_PREFIX = "stage_", "moved_"
 SOURCE_ROLE = "DeepRegister.MovedFrom"
 
 
-class Result(Record):
+class Result(Run):
     """The nodes and the numbers of the latest run on one pair. A node that was not made is None."""
 
     @classmethod
@@ -29,15 +32,16 @@ class Result(Record):
                 return result
         return None
 
-    def __repr__(self) -> str:
-        return f"Result(succeeded={self.succeeded}, message={self.message!r})"
-
     def store(self, inputs: Inputs, summary: dict[str, Any]) -> None:
-        for role in CLASSES:
-            node = getattr(inputs, role)
-            self.node.SetNodeReferenceID(role, node and node.GetID())
-        setReferences(self.node, FOLLOWERS, inputs.alsoMove)
-        self.node.SetParameter(SUMMARY, json.dumps(summary))
+        inputs.referTo(self.node)
+        self.summary = summary
+
+    def checks(self, review: Review | None = None, **tolerances: float) -> list[dict[str, Any]]:
+        """Each measure's `name`, `value`, `limit` and `unit`, and whether it has `passed`.
+
+        The tolerances are `mean_tolerance_mm` and `max_tolerance_mm`.
+        """
+        return run_checks(self.summary, with_values(review or Review(), tolerances))
 
     def roleOfMoved(self, source: Node) -> str:
         """The role of that node's copy, or a free one. IDs change when scenes are merged."""
@@ -58,20 +62,6 @@ class Result(Record):
     @property
     def inputs(self) -> Inputs:
         return Inputs.referencedBy(self.node)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """What the command line writes to `result.json`. Coordinates are LPS."""
-        return json.loads(self.node.GetParameter(SUMMARY))
-
-    @property
-    def succeeded(self) -> bool:
-        return self.summary["succeeded"]
-
-    @property
-    def message(self) -> str:
-        """The verdict and, if the images do not match, what to try."""
-        return self.summary["message"]
 
     @property
     def transformNode(self) -> Node:
@@ -113,6 +103,21 @@ class Result(Record):
     @property
     def diceTableNode(self) -> Node:
         return self.get("diceTable")
+
+    @property
+    def structureTableNode(self) -> Node:
+        """The Jacobian and the change of volume of each segment."""
+        return self.get("structureTable")
+
+    @property
+    def uncorrectedNode(self) -> Node:
+        """The transform as it was before the latest run, if that was a correction."""
+        return self.get("uncorrected")
+
+    @property
+    def consistencyNode(self) -> Node:
+        """Made by `RegistrationLogic.startConsistency`."""
+        return self.get("consistency")
 
     @property
     def jacobianNode(self) -> Node:

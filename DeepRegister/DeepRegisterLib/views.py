@@ -7,6 +7,7 @@ import vtk
 from deepregister.errors import InputError
 from deepregister.geometry.grid import Grid
 from deepregister.geometry.image import Image
+from deepregister.settings import Review
 
 from .i18n import _
 from .nodes import Node, nodesOf
@@ -17,7 +18,7 @@ from .placement import Placement
 from .result import Result
 
 COMPARISONS = ("blend", "overlay", "checkerboard", "flicker")
-DEFORMATIONS = ("grid", "arrows", "jacobian")
+DEFORMATIONS = ("grid", "arrows", "jacobian", "consistency")
 SQUARES = 7  # odd, so that the middle slice does not lie between two layers of squares
 GRID_LINES = 20
 DISPLACEMENT_COLORS = ((0.0, 0.6, 1.0), (0.85, 0.2, 0.9), (1.0, 0.5, 0.0))
@@ -31,8 +32,9 @@ class ResultViews:
     >>> ResultViews(result).show("checkerboard", before=True)
     """
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
+    def __init__(self, result: Result, review: Review | None = None) -> None:
+        """The consistency map's colours follow the tolerances of `review`."""
+        self.result, self._review = result, review or Review()
         self._scene = result.node.GetScene()
 
     def show(self, view: str = "overlay", before: bool = False) -> None:
@@ -46,25 +48,30 @@ class ResultViews:
         fixed, moving = inputs.fixed, result.warpedVolumeNode
         if not (fixed and (before or moving) and inputs.moving and result.transformNode):
             raise InputError(_("A part of this result was deleted; register again."))
-        if view == "jacobian" and not result.jacobianNode:
-            raise InputError("call RegistrationLogic.startJacobian(result).wait() first")
+        if view in ("jacobian", "consistency") and not result.get(view):
+            raise InputError(f"call RegistrationLogic.start{view.title()}(result).wait() first")
         if before:
             moving = self._movingAsItWas()
         self._showCompanions(before)
         if view in ("overlay", "checkerboard"):
-            self._setLayers(self._comparison(view, fixed, moving))
+            setLayers(self._comparison(view, fixed, moving))
         elif view in ("blend", "flicker"):
-            self._setLayers(fixed, moving, 0.5 if view == "blend" else 1)
+            setLayers(fixed, moving, 0.5 if view == "blend" else 1)
         elif view == "jacobian":
-            self._setLayers(fixed, result.jacobianNode, 0.6)
-            legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(
-                result.jacobianNode
-            )
-            legend.SetTitleText(_("Volume ratio"))
-            legend.SetLabelFormat("%.2f")
+            self._showMap(result.jacobianNode, _("Volume ratio"), "%.2f")
+        elif view == "consistency":
+            self._showConsistency(result.consistencyNode)
         else:
-            self._setLayers(moving)
+            setLayers(moving)
             self._showTransform(view)
+
+    def showAlone(self, side: str) -> None:
+        """The fixed scan, or the moving one as it is registered, with nothing over it."""
+        volume = self.result.inputs.fixed if side == "fixed" else self.result.warpedVolumeNode
+        if volume is None:
+            raise InputError(_("A part of this result was deleted; register again."))
+        self._showCompanions(before=False)
+        setLayers(volume)
 
     def flick(self) -> None:
         """Swap between the two scans of the flicker view."""
@@ -86,15 +93,19 @@ class ResultViews:
         for view in nodesOf(self._scene, "vtkMRMLSliceNode"):
             view.JumpSliceByCentering(*ras)
 
-    def _setLayers(self, background: Node, foreground: Node = None, opacity: float = 0) -> None:
-        for node in filter(None, (background, foreground)):
-            displayOf(node)
-        for layers in nodesOf(self._scene, "vtkMRMLSliceCompositeNode"):
-            with slicer.util.NodeModify(layers):
-                layers.SetBackgroundVolumeID(background.GetID())
-                layers.SetForegroundVolumeID(foreground and foreground.GetID())
-                layers.SetForegroundOpacity(opacity)
-                layers.SetLabelVolumeID(None)
+    def _showMap(self, volume: Node, title: str, numberFormat: str) -> None:
+        setLayers(self.result.inputs.fixed, volume, 0.6)
+        legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
+        legend.SetTitleText(title)
+        legend.SetLabelFormat(numberFormat)
+
+    def _showConsistency(self, volume: Node) -> None:
+        """Clear where the two directions agree well, and red from the largest tolerance on."""
+        setWindow(volume, 0, self._review.max_tolerance_mm)
+        display = volume.GetDisplayNode()
+        display.SetThreshold(self._review.mean_tolerance_mm / 2, float(np.finfo(np.float32).max))
+        display.SetApplyThreshold(True)
+        self._showMap(volume, _("Disagreement (mm)"), "%.1f")
 
     def _showCompanions(self, before: bool) -> None:
         """Show the points, lines and outlines of this state, and none of another result."""
@@ -106,8 +117,8 @@ class ResultViews:
         }
         visible |= {self.result.moved(node): not before for node in inputs.alsoMove}
         for node in filter(None, (inputs.movingLandmarks, inputs.movingLabels, *inputs.alsoMove)):
-            isApplied = node.GetParentTransformNode() is self.result.transformNode
-            visible[node] = before and not isApplied
+            visible[node] = before and not _isUnder(node, self.result)
+        visible[inputs.movingGuides] = before != _isUnder(inputs.movingGuides, self.result)
         visible |= {inputs.fixedLandmarks: True, inputs.fixedLabels: True}
         for node, isVisible in visible.items():
             if node and node.GetDisplayNode() and not node.IsA("vtkMRMLVolumeNode"):
@@ -167,6 +178,22 @@ class ResultViews:
             display.SetVisibility2D(True)
             display.SetVisibility3D(False)
             display.SetVisibility(True)
+
+
+def setLayers(background: Node, foreground: Node = None, opacity: float = 0) -> None:
+    """Show these volumes, and no label map, in every slice view."""
+    for node in filter(None, (background, foreground)):
+        displayOf(node)
+    for layers in nodesOf(background.GetScene(), "vtkMRMLSliceCompositeNode"):
+        with slicer.util.NodeModify(layers):
+            layers.SetBackgroundVolumeID(background.GetID())
+            layers.SetForegroundVolumeID(foreground and foreground.GetID())
+            layers.SetForegroundOpacity(opacity)
+            layers.SetLabelVolumeID(None)
+
+
+def _isUnder(node: Node | None, result: Result) -> bool:
+    return node is not None and node.GetParentTransformNode() is result.transformNode
 
 
 def _asShown(node: Node) -> Image:

@@ -12,26 +12,8 @@ from deepregister.settings import RegistrationSettings
 from host import binding, scripted, widgets
 from host.application import click, open_panel, user, wait_until
 from host.nodes import distances, pose, put_under, save_and_reopen, world_points
+from host.panels import choose, red_layers, run
 from host.scene import boot
-
-
-def choose(ui, inputs, *roles):
-    for role in roles or inputs.byRole():
-        getattr(ui, f"{role}Selector").setCurrentNode(getattr(inputs, role))
-
-
-def run(ui, button):
-    click(button)
-    wait_until(lambda: not ui.progressRow.visible)
-    assert ui.errorLabel.text == ""
-
-
-def red_layers():
-    layers = boot().slice_logics["Red"].GetSliceCompositeNode()
-    ids = filter(None, (layers.GetBackgroundVolumeID(), layers.GetForegroundVolumeID()))
-    return [
-        slicer.mrmlScene.GetNodeByID(node_id).GetName() for node_id in ids
-    ], layers.GetForegroundOpacity()
 
 
 @pytest.fixture

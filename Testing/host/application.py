@@ -236,7 +236,10 @@ def click(control, row=None):
     assert widget.isVisible(), f"{widget.objectName()} is hidden"
     assert widget.isEnabled(), f"{widget.objectName()} is disabled"
     position = QtCore.QPoint(8, min(widget.height() // 2, 12))
-    if row is not None:
+    if isinstance(widget, QtWidgets.QListWidget):  # on the row's check box
+        position = QtCore.QPoint(10, widget.visualItemRect(widget.item(row)).center().y())
+        widget = widget.viewport()
+    elif row is not None:
         position = widget.visualItemRect(widget.item(row, 0)).center()
         widget = widget.viewport()
     QtTest.QTest.mouseClick(widget, QtCore.Qt.LeftButton, pos=position)

@@ -5,6 +5,8 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
+SLIDES = (-1, 0, 2)
+
 
 def pose(angle_deg, shift_mm, axis=(1, 2, 3)):
     transform = vtk.vtkTransform()
@@ -113,6 +115,23 @@ def structure_set(structures, reference=None):
             segment.AddRepresentation(kind, data)
         assert node.GetSegmentation().AddSegment(segment)
     return node
+
+
+def sliding(volume):
+    """A sequence, with its browser, of the volume moved along its slices by each of `SLIDES`."""
+    scene = volume.GetScene()
+    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode", "Breathing")
+    sequence.SetIndexName("phase")
+    sequence.SetIndexUnit("%")
+    voxels = slicer.util.arrayFromVolume(volume)
+    for phase, slide in enumerate(SLIDES):
+        frame = sequence.SetDataNodeAtValue(volume, str(30 * phase))
+        slices = np.clip(np.arange(len(voxels)) - slide, 0, len(voxels) - 1)
+        slicer.util.arrayFromVolume(frame)[:] = voxels[slices]
+    browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", "Breathing browser")
+    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
+    browser.GetProxyNode(sequence).SetName("Breathing scan")
+    return sequence
 
 
 def save_and_reopen(scene, folder):

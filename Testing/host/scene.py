@@ -53,6 +53,8 @@ def boot():
         app_logic.SetModuleLogic(name, logic)
         setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
 
+    slicer.modules.sequences.showSequenceBrowser = lambda browser: True  # in the toolbar
+
     slice_logics = {name: attached(slicer.vtkMRMLSliceLogic()) for name in SLICE_VIEWS}
     for name, logic in slice_logics.items():
         node = logic.AddSliceNode(name)

@@ -129,7 +129,44 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self.setCurrentNode(self._nodes[min(max(position, 0), len(self._nodes) - 1)])
 
 
-STAND_INS = {c.__name__: c for c in (qMRMLWidget, ctkCollapsibleButton, qMRMLNodeComboBox)}
+class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
+    """Shows the names of its ticked nodes, and reports when one of them is deleted."""
+
+    CALLS = (*qMRMLNodeComboBox.CALLS, "check", "checkedNodes", "uncheck")
+    SIGNALS: ClassVar = {"checkedNodesChanged()": "checks_changed"}
+    checks_changed = Signal()
+    _checked = ()
+
+    def checkedNodes(self):
+        return list(self._checked)
+
+    def check(self, node):
+        self._set_checked([*self._checked, node])
+
+    def uncheck(self, node):
+        self._set_checked([other for other in self._checked if other is not node])
+
+    def _set_checked(self, nodes):
+        before, self._checked = self._checked, tuple(node for node in self._nodes if node in nodes)
+        self.combo.setPlaceholderText(", ".join(node.GetName() for node in self._checked) or "None")
+        self.combo.setCurrentIndex(-1)
+        if self._checked != before:
+            self.checks_changed.emit()
+
+    def _refresh(self, without=None):
+        super()._refresh(without)
+        self._set_checked(self._checked)
+
+
+STAND_INS = {
+    stand_in.__name__: stand_in
+    for stand_in in (
+        qMRMLWidget,
+        ctkCollapsibleButton,
+        qMRMLNodeComboBox,
+        qMRMLCheckableNodeComboBox,
+    )
+}
 
 
 class UiLoader(QtUiTools.QUiLoader):

@@ -11,26 +11,29 @@ from deepregister.errors import InputError
 from . import Node
 from .markups import readPoints
 from .segments import hasSurfaces, isSegmentation, readSegments, segmentNames
+from .sequences import SEQUENCE, itemsOf
 from .space import chained
 
 ATTRIBUTE = "DeepRegister.Fingerprint"
 
 
 def markUnedited(node: Node) -> None:
-    node.SetAttribute(ATTRIBUTE, _fingerprint(node))
+    node.SetAttribute(ATTRIBUTE, fingerprint(node))
 
 
 def isEdited(node: Node) -> bool:
     marked = node.GetAttribute(ATTRIBUTE)
-    return marked is not None and marked != _fingerprint(node)
+    return marked is not None and marked != fingerprint(node)
 
 
-def _fingerprint(node: Node) -> str | None:
+def fingerprint(node: Node) -> str | None:
     """Of what a file keeps: it may crop, flip and renumber the voxels."""
     content: object
     if node.IsA("vtkMRMLMarkupsNode"):
         points = readPoints(node, chained())
         content = points.names, (points.positionsMm.round(2) + 0).tolist()  # + 0 clears -0.0
+    elif node.IsA(SEQUENCE):
+        content = list(map(fingerprint, itemsOf(node)))
     elif node.IsA("vtkMRMLModelNode"):
         content = _meshFacts(node.GetMesh())
     elif isSegmentation(node) and hasSurfaces(node):  # to edit them, Slicer makes voxels of them

@@ -6,9 +6,13 @@ import numpy as np
 import slicer
 import vtk
 
+from deepregister.errors import InputError
+from deepregister.geometry.box import Box
+
+from ..i18n import _
 from ..messages import Points
 from . import Node
-from .space import flipped, mapPoints, toWorld, vtkPointsOf
+from .space import FLIP, flipped, mapPoints, toWorld, vtkPointsOf
 from .volumes import displayOf
 
 Color = tuple[float, float, float]
@@ -23,6 +27,16 @@ def readPoints(node: Node, placing: Any = None) -> Points:
     statuses = np.array([node.GetNthControlPointPositionStatus(index) for index in indices])
     positions[statuses != node.PositionDefined] = np.nan
     return Points([node.GetNthControlPointLabel(index) for index in indices], positions)
+
+
+def readBox(node: Node) -> Box:
+    """A Markups ROI, where the user sees it."""
+    if node.GetInsideOut():
+        message = _('"{name}" is turned inside out; use a mask to leave a part out.')
+        raise InputError(message.format(name=node.GetName()))
+    toWorldLps = FLIP @ slicer.util.arrayFromVTKMatrix(node.GetObjectToWorldMatrix())
+    scales = np.linalg.norm(toWorldLps[:3, :3], axis=0)
+    return Box(toWorldLps[:3, 3], scales * node.GetSize(), toWorldLps[:3, :3] / scales)
 
 
 def writePoints(node: Node, points: Points, color: Color) -> None:

@@ -93,13 +93,17 @@ def readMask(node: Node, placing: Any = None, scan: Node | None = None) -> list[
     ]
 
 
-def writeSegmentation(node: Node, labels: Segments) -> None:
+def writeSegmentation(node: Node, labels: Segments, scan: Node | None = None) -> None:
+    """Labels that are cropped need their `scan`, or the Segment Editor would keep to the crop."""
     layers = [_orientedImage(layer) for layer in labels.layers]
     segmentation = node.GetSegmentation()
     with slicer.util.NodeModify(node):
         segmentation.RemoveAllSegments()
         segmentation.SetSourceRepresentationName(BINARY_LABELMAP)
         geometry = CONVERTER.SerializeImageGeometry(layers[0])
+        if scan:
+            ijkToRas = slicer.util.vtkMatrixFromArray(matrixFrom(scan.GetIJKToRASMatrix))
+            geometry = CONVERTER.SerializeImageGeometry(ijkToRas, scan.GetImageData())
         segmentation.SetConversionParameter(GEOMETRY_PARAMETER, geometry)
         for entry in labels.segments:
             segment = slicer.vtkSegment()

@@ -1,5 +1,6 @@
 """Transform nodes. A map from fixed to moving points is what Slicer calls FromParent."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..messages import Chain, Field
 from . import Node
 from .space import FLIP, chained, gridOf, ijkToRasOf, linearMatrix, mapPoints, stepsOf
 
+GUIDES_ATTRIBUTE = "DeepRegister.GuidesLpsMm"
 SAMPLES_PER_AXIS = 64  # of a transform that the engine has no form for, such as a spline
 
 
@@ -25,6 +27,21 @@ def writeChain(node: Node, chain: Chain) -> None:
         node.SetAndObserveTransformFromParent(transform)
     else:  # stored to parent, as the Transforms module edits it
         node.SetAndObserveTransformToParent(_linear(FLIP @ np.linalg.inv(matrix) @ FLIP))
+
+
+def guidesOf(node: Node) -> np.ndarray:
+    """The fixed points that have steered a transform. They stay with it, and with its clones."""
+    return np.array(json.loads(node.GetAttribute(GUIDES_ATTRIBUTE) or "[]"), float).reshape(-1, 3)
+
+
+def setGuides(node: Node, guidesMm: np.ndarray) -> None:
+    node.SetAttribute(GUIDES_ATTRIBUTE, json.dumps(guidesMm.tolist()) if len(guidesMm) else None)
+
+
+def setScans(node: Node, fixed: Node, moving: Node) -> None:
+    """The references that BRAINSFit sets, and that SlicerRT's DICOM export follows."""
+    node.SetNodeReferenceID(node.GetFixedNodeReferenceRole(), fixed.GetID())
+    node.SetNodeReferenceID(node.GetMovingNodeReferenceRole(), moving.GetID())
 
 
 def readChain(transform: Any, region: Grid) -> Chain:

@@ -8,7 +8,7 @@ from deepregister.files.presets import read_preset, write_preset
 from deepregister.settings import RegistrationSettings
 
 from ..i18n import _
-from ..inputs import CLASSES
+from ..inputs import CLASSES, CORRECTIONS, FOLLOWERS
 from .section import Section
 
 if TYPE_CHECKING:
@@ -18,7 +18,22 @@ if TYPE_CHECKING:
 class InputsSection(Section):
     def __init__(self, panel: "Panel") -> None:
         super().__init__(panel, "DeepRegisterInputs.ui")
-        self.bindNodes(*(role for role in CLASSES if role not in ("fixed", "moving")))
+        self.bindNodes(*(role for role in CLASSES if role not in ("fixed", "moving", *CORRECTIONS)))
+        self.bindNodeList(FOLLOWERS)
+        self.ui.moveButton.connect("clicked()", self._move)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.ui.moveButton.visible = self.panel.result is not None
+        hasFollowers = bool(self.parameters.getNodes(FOLLOWERS))
+        self.ui.moveButton.enabled = hasFollowers and not self.panel.status.isBusy
+
+    def _move(self) -> None:
+        if result := self.panel.result:
+            self.panel.status.watcher.run(
+                lambda: self.panel.logic.startMoving(result, self.parameters.getNodes(FOLLOWERS)),
+                lambda copies: None,
+            )
 
 
 class AdvancedSection(Section):

@@ -43,7 +43,7 @@ class PairSection(Section):
             settings=self.parameters.settings(),
             keepStages=self.parameters.get("keepStages", False),
             inverse=self.parameters.get("inverse", False),
-            **self.parameters.inputs().byRole(),
+            **vars(self.parameters.inputs()),
         )
 
     def _extras(self) -> str:
@@ -58,6 +58,10 @@ class PairSection(Section):
                 (_("an initial transform"), inputs.initialTransform),
                 (_("a fixed mask"), inputs.fixedMask),
                 (_("a moving mask"), inputs.movingMask),
+                (_("a box"), inputs.box),
+                (_("rigid structures"), inputs.keepRigid),
+                (_("guides"), inputs.fixedGuides),
+                (_("another stiffness"), self.parameters.get("stiffness", "normal") != "normal"),
                 (_("a trained model"), usesModel),
             )
             if isUsed

@@ -5,12 +5,15 @@ from typing import Any
 import slicer
 import vtk
 
+from ..nodes.segments import isSegmentation
+from ..nodes.sequences import SEQUENCE
 from ..parameters import Parameters
 from ..registration import RegistrationLogic
 from ..result import Result
 from .section import Section
 from .status import StatusSection
 
+SEGMENT_EVENTS = ("SegmentAdded", "SegmentRemoved", "SegmentModified")
 FIRST, LAST = 100.0, -100.0  # observer priorities, around those of the node selectors
 
 
@@ -88,10 +91,14 @@ class Panel:
     def _observeNodes(self) -> None:
         """Also the inputs: placing one more landmark can enable a button."""
         wanted = {(self.parameters.node, vtk.vtkCommand.ModifiedEvent)}
-        for node in self.parameters.inputs().byRole().values():
+        for node in self.parameters.nodes():
             for name in ("PointAddedEvent", "PointRemovedEvent", "ImageDataModifiedEvent"):
                 if hasattr(node, name):
                     wanted.add((node, getattr(node, name)))
+            if isSegmentation(node):
+                wanted |= {(node, getattr(slicer.vtkSegmentation, name)) for name in SEGMENT_EVENTS}
+            if node.IsA(SEQUENCE):
+                wanted.add((node, vtk.vtkCommand.ModifiedEvent))
         if wanted != {observation[:2] for observation in self._nodeObservers.Observations}:
             self._nodeObservers.removeObservers()
             for node, event in wanted:

@@ -31,6 +31,10 @@ def viewHints() -> dict[str, str]:
         "jacobian": _(
             "Moving volume over fixed volume: blue is smaller in the moving scan, red larger."
         ),
+        "consistency": _(
+            "Colour marks where a second registration, in the other direction, disagrees: do not "
+            "trust the result there. Agreement does not prove it right."
+        ),
     }
 
 
@@ -91,9 +95,10 @@ class ResultsSection(Section):
             return
         if view in DEFORMATIONS:
             self.parameters.set("before", False)
-        if view == "jacobian" and not result.jacobianNode:
-            logic = self.panel.logic
-            self._watcher.run(lambda: logic.startJacobian(result), lambda node: self._apply(result))
+        logic = self.panel.logic
+        start = {"jacobian": logic.startJacobian, "consistency": logic.startConsistency}.get(view)
+        if start and not result.get(view):
+            self._watcher.run(lambda: start(result), lambda node: self._apply(result))
         else:
             self._watcher.attempt(lambda: self._apply(result))
 
@@ -104,7 +109,8 @@ class ResultsSection(Section):
 
     def _apply(self, result: Result) -> None:
         self.exit()
-        views, view = ResultViews(result), self.parameters.get("view", "overlay")
+        views = ResultViews(result, self.parameters.review())
+        view = self.parameters.get("view", "overlay")
         views.show(view, self.parameters.get("before", False))
         if view == "flicker":
             self._flickering = views
@@ -123,7 +129,9 @@ class ResultsSection(Section):
         path = self.askSavePath(_("Save the report"), "report.html", _("Web pages") + " (*.html)")
         if result and path:
             self._watcher.run(
-                lambda: self.panel.logic.startReport(result, path),
+                lambda: self.panel.logic.startReport(
+                    result, path, **vars(self.parameters.review())
+                ),
                 lambda saved: qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(saved)),
             )
 

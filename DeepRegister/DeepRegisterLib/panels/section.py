@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,10 @@ def choiceTitles() -> dict[str, str]:
         "local_ncc": _("Local correlation"),
         "combined": _("Local correlation and intensity"),
         "mind": _("Structure (MIND)"),
+        "soft": _("Soft"),
+        "normal": _("Normal"),
+        "firm": _("Firm"),
+        "stiff": _("Stiff"),
         "pyramid": _("Pyramid network"),
         "published": _("Published CNN"),
     }
@@ -63,7 +68,38 @@ class Section:
     def bindNodes(self, *roles: str) -> None:
         """Tie each selector called `<role>Selector` to that role."""
         for role in roles:
-            self._bindNode(getattr(self.ui, f"{role}Selector"), role)
+            self.bindNode(getattr(self.ui, f"{role}Selector"), role)
+
+    def bindNode(
+        self, selector: Any, role: str, choose: Callable[[Any], None] | None = None
+    ) -> None:
+        """`choose`, if given, is what puts the user's choice into the parameters."""
+        store = self.parameters.setScan if role in ("fixed", "moving") else self.parameters.setNode
+        write = choose or partial(store, role)
+        selector.setMRMLScene(self.panel.scene)
+        self.bindSignal(
+            selector, "currentNodeChanged(vtkMRMLNode*)", lambda: write(selector.currentNode())
+        )
+        self._updates.append(lambda: selector.setCurrentNode(self.parameters.getNode(role)))
+
+    def bindNodeList(self, role: str) -> None:
+        """Tie the checkable selector called `<role>Selector` to that role's nodes."""
+
+        def update() -> None:
+            chosen, ticked = set(self.parameters.getNodes(role)), set(selector.checkedNodes())
+            for node in chosen - ticked:
+                selector.check(node)
+            for node in ticked - chosen:
+                selector.uncheck(node)
+
+        selector = getattr(self.ui, f"{role}Selector")
+        selector.setMRMLScene(self.panel.scene)
+        self.bindSignal(
+            selector,
+            "checkedNodesChanged()",
+            lambda: self.parameters.setNodes(role, selector.checkedNodes()),
+        )
+        self._updates.append(update)
 
     def bindValue(self, control: Any, name: str, default: Any) -> None:
         attribute, signal = VALUE_OF_CLASS[control.className()]
@@ -74,7 +110,9 @@ class Section:
             if getattr(control, attribute) != value:  # or the text cursor would jump
                 setattr(control, attribute, value)
 
-        self._bind(control, signal, lambda: self.parameters.set(name, getattr(control, attribute)))
+        self.bindSignal(
+            control, signal, lambda: self.parameters.set(name, getattr(control, attribute))
+        )
         self._updates.append(update)
 
     def bindChoice(self, combo: Any, name: str, default: str, choices: Iterable[str]) -> None:
@@ -86,7 +124,7 @@ class Section:
 
         for choice in choices:
             combo.addItem(choiceTitles().get(choice, choice), choice)
-        self._bind(
+        self.bindSignal(
             combo, "currentIndexChanged(int)", lambda: self.parameters.set(name, combo.currentData)
         )
         self._updates.append(update)
@@ -145,17 +183,9 @@ class Section:
         question = _('Replace the existing file "{name}"?').format(name=path.name)
         return slicer.util.confirmYesNoDisplay(question, textFormat=qt.Qt.PlainText)
 
-    def _bindNode(self, selector: Any, role: str) -> None:
-        write = self.parameters.setScan if role in ("fixed", "moving") else self.parameters.setNode
-        selector.setMRMLScene(self.panel.scene)
-        self._bind(
-            selector,
-            "currentNodeChanged(vtkMRMLNode*)",
-            lambda: write(role, selector.currentNode()),
-        )
-        self._updates.append(lambda: selector.setCurrentNode(self.parameters.getNode(role)))
+    def bindSignal(self, control: Any, signal: str, write: Callable[[], None]) -> None:
+        """Call `write` when the user causes the signal, and not when a refresh does."""
 
-    def _bind(self, control: Any, signal: str, write: Callable[[], None]) -> None:
         def onChanged() -> None:
             if self.panel.isUserEditing:
                 write()

@@ -1,6 +1,6 @@
 """Progress, Cancel, the verdict and the device: the same in both panels."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import qt
 
@@ -8,7 +8,6 @@ from .. import dependencies
 from ..i18n import _
 from ..jobs import Job
 from ..nodes import Node
-from ..result import Result
 from .section import Section, setText
 from .watcher import Watcher
 
@@ -30,6 +29,9 @@ def stageTitle(stage: str) -> str:
         "affine": _("Affine alignment"),
         "network": _("Running the network"),
         "deformable": _("Deformable refinement"),
+        "frames": _("Registering the frames"),
+        "reading": _("Reading"),
+        "checking consistency": _("Registering the other way round"),
         "measuring": _("Measuring"),
         "warping": _("Resampling"),
         "reporting": _("Writing the report"),
@@ -69,9 +71,8 @@ class StatusSection(Section):
         if job:
             self._showProgress(job)
         setText(self.ui.errorLabel, self.watcher.error)
-        hasVerdict = result and not job and not self.watcher.error
-        setText(self.ui.verdictLabel, _verdict(result) if result and hasVerdict else "")
-        self.ui.verdictLabel.styleSheet = GOOD if result and result.succeeded else BAD
+        hasVerdict = not job and not self.watcher.error
+        showVerdict(self.ui.verdictLabel, result.summary if result and hasVerdict else None)
         self.ui.deviceLabel.text = self._deviceText()
 
     def cleanup(self) -> None:
@@ -106,9 +107,13 @@ class StatusSection(Section):
         return _("Device: {gpu}").format(gpu=gpus[index])
 
 
-def _verdict(result: Result) -> str:
-    summary = result.summary
-    if result.succeeded:
+def showVerdict(label: Any, summary: dict[str, Any] | None) -> None:
+    setText(label, _verdict(summary) if summary else "")
+    label.styleSheet = GOOD if summary and summary["succeeded"] else BAD
+
+
+def _verdict(summary: dict[str, Any]) -> str:
+    if summary["succeeded"]:
         headline = _("Done in {seconds:.1f} s.").format(seconds=summary["seconds"])
     else:
         headline = _("Registration failed.")

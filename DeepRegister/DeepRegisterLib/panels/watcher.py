@@ -15,29 +15,35 @@ POLL_MILLISECONDS = 50
 
 
 class Watcher:
-    """Holds at most one job, and the message of the last one that went wrong."""
+    """Holds at most one job, and the message of the last one that went wrong.
+
+    `owner` is whatever the caller of the latest action named, to tell that message as its own.
+    """
 
     def __init__(
         self, window: Any, onChange: Callable[[], None], onTick: Callable[[Job], None]
     ) -> None:
         self.job: Job | None = None
         self.error = ""
+        self.owner: object = None
         self._window, self._onChange, self._onTick = window, onChange, onTick
         self._timer = qt.QTimer()
         self._timer.setInterval(POLL_MILLISECONDS)
         self._timer.connect("timeout()", self._poll)
 
-    def run(self, start: Callable[[], Job], onDone: Callable[[Any], None]) -> None:
+    def run(
+        self, start: Callable[[], Job], onDone: Callable[[Any], None], owner: object = None
+    ) -> None:
         def begin() -> None:
             if ensureInstalled(self._window):
                 self.job, self._onDone = start(), onDone
                 self._timer.start()
 
-        self.attempt(begin)
+        self.attempt(begin, owner)
 
-    def attempt(self, action: Callable[[], object]) -> None:
+    def attempt(self, action: Callable[[], object], owner: object = None) -> None:
         """Do something that may fail for a reason that the user should read."""
-        self.error = ""
+        self.error, self.owner = "", owner
         try:
             action()
         except (InputError, JobError, OSError) as error:
@@ -62,4 +68,4 @@ class Watcher:
         if isDone:
             self._timer.stop()
             self.job = None
-            self.attempt(lambda: self._onDone(job.wait()))
+            self.attempt(lambda: self._onDone(job.wait()), self.owner)

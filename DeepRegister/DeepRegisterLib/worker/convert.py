@@ -10,7 +10,7 @@ from deepregister.geometry.image import Image
 from deepregister.geometry.resampling import resample
 from deepregister.geometry.transform import Affine, DisplacementField, InverseField, Step, Transform
 
-from ..messages import Chain, Field, Points, Segments
+from ..messages import Chain, Field, Found, Points, Segments
 
 
 def toTransform(chain: Chain) -> Transform:
@@ -32,6 +32,14 @@ def toChain(transform: Transform) -> Chain:
         return Field(field.vectors_mm, field.grid, inverted=field is not step)
 
     return list(map(fromStep, transform.steps))
+
+
+def fromFound(found: Found) -> Transform:
+    return replace(toTransform(found.chain), guides_mm=found.guidesMm)
+
+
+def toFound(transform: Transform) -> Found:
+    return Found(toChain(transform), transform.guides_mm)
 
 
 def toLandmarks(points: Points | None) -> Landmarks | None:

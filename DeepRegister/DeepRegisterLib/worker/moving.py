@@ -10,7 +10,7 @@ from deepregister.geometry.image import Image
 from deepregister.geometry.transform import Transform
 from deepregister.warping import warp_image
 
-from ..messages import Bend, Scan, Segments, Voxels
+from ..messages import Bend, Points, Scan, Segments, Voxels
 from .convert import toTransform
 
 
@@ -29,6 +29,9 @@ class Moving:
     def toShown(self, fixedToOwn: Transform) -> Transform:
         return fixedToOwn.then(self.shownToOwn.inverse())
 
+    def shownPoints(self, points: Points | None) -> Points | None:
+        return None if points is None else carriedPoints(points, self.shownToOwn)
+
     def shownMask(self, mask: LabelMap | None) -> LabelMap | Image | None:
         """The padding around a bent scan is masked too: its edge is not anatomy."""
         if self.shown is self.own:
@@ -41,16 +44,20 @@ class Moving:
 def carried(scan: Scan, gridToScan: Transform, grid: Grid) -> Scan:
     points, labels = scan.landmarks, scan.labels
     if points:
-        positions = points.positionsMm.copy()
-        placed = np.isfinite(positions).all(axis=1)
-        positions[placed] = gridToScan.inverse().map_points(positions[placed])
-        points = replace(points, positionsMm=positions)
+        points = carriedPoints(points, gridToScan)
     if labels:
         labels = carriedSegments(labels, gridToScan, grid)
     image = warp_image(
         scan.image, gridToScan, grid, scan.isLabelMap, 0 if scan.isLabelMap else None
     )
     return replace(scan, image=image, landmarks=points, labels=labels)
+
+
+def carriedPoints(points: Points, gridToScan: Transform) -> Points:
+    positions = points.positionsMm.copy()
+    placed = np.isfinite(positions).all(axis=1)
+    positions[placed] = gridToScan.inverse().map_points(positions[placed])
+    return replace(points, positionsMm=positions)
 
 
 def carriedSegments(labels: Segments, gridToScan: Transform, grid: Grid) -> Segments:
