@@ -10,7 +10,6 @@ from .anatomy import Anatomy, Border
 from .frame import Frame, best_rotation
 
 LEAST_STRETCH = 0.02  # keeps the logarithm of a collapsed point finite
-LEAST_RMS_STRAIN = 0.005
 MM_PER_CM = 10  # motion in centimetres is of the size of a strain
 BLOCKS_PER_AXIS = 3
 
@@ -36,11 +35,6 @@ class Deformation:
             gradients = _gradients(transform, region.points_mm, anatomy)
             squares = np.linalg.eigvalsh(gradients @ gradients.swapaxes(1, 2))
             strains[name] = np.log(np.maximum(squares, LEAST_STRETCH**2)) / 2
-        if np.mean(np.vstack(list(strains.values())) ** 2) < LEAST_RMS_STRAIN**2:
-            # Only the optimiser's jitter is left. It follows the anatomy, and would give that away.
-            return cls(
-                anatomy, frame, Transform(), {name: 0 * each for name, each in strains.items()}
-            )
         fixed_mm = np.vstack(anatomy.points_mm)
         undo = _rigid_fit(transform.map_points(fixed_mm), fixed_mm)
         return cls(anatomy, frame, transform.then(Transform.from_matrix(undo)), strains)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..evaluation.truth import placed_labels
 from ..files.labels import LabelMap, LabelSource
 from ..files.presets import with_values
 from ..geometry.image import Image
+from ..geometry.transform import Transform
 from ..networks.archive import model_file
 from ..networks.weights import Arrays
 from ..progress import Progress, silent
@@ -43,7 +44,11 @@ class Procedure:
     ) -> RegistrationResult:
         """Labels are not passed on: they never steer the registration."""
         steering = {role: given[role] for role in self.steering}
-        return register(fixed, moving, self.registration, **steering, progress=progress)
+        result = register(fixed, moving, self.registration, **steering, progress=progress)
+        if fixed.grid.matches(moving.grid) and np.array_equal(fixed.voxels, moving.voxels, True):
+            # All that was found is jitter, which follows the anatomy and would give that away.
+            return replace(result, transform=Transform.from_matrix(np.eye(4), fixed.dimension))
+        return result
 
     def labels(self, fixed: Image, given: LabelSource | None) -> LabelMap | None:
         """The atlas's if there is one, and else the `given` ones."""

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..files.atomic import atomic_folder, check_output
 from ..files.paths import PathLike, existing
+from ..files.presets import with_values
 from ..files.tables import column_name, write_table
 from ..networks.archive import model_file, read_archive
 from ..networks.card import Card
@@ -101,9 +102,9 @@ def train_classifier(
     its report, `output.html`, and each pair's held-out probability, `output.csv`. The result is
     ready for JSON. A stopped run has written only to the cache, from which the next goes on.
     """
-    from .validation import Validation  # it imports scikit-learn, which prediction does not need
+    from .validation import Validation, cross_validate  # prediction needs no scikit-learn
 
-    settings = replace(settings or ClassifierSettings(), **options)
+    settings = with_values(settings or ClassifierSettings(), options)
     job = _Job(on_update, should_stop, time.monotonic() + 60 * (settings.minutes or math.inf))
     table, output = existing(table), Path(output).expanduser()
     entries = read_entries(table)
@@ -127,7 +128,7 @@ def train_classifier(
         survey = reader.survey(job.part("reading", 0, 0.05))
         measured = _measure(reader, survey, diagnoses, settings, job.part("reading", 0.05, 0.8))
         diagnoses = diagnoses[measured.pairs]
-        held_out = _cross_validate(
+        held_out = cross_validate(
             fit, measured.inputs, diagnoses, settings, job.part("training", 0.8, 1)
         )
         classifier = fit(measured.inputs, diagnoses)
@@ -206,24 +207,6 @@ def _measure(
     names = sorted(set.intersection(*map(set, statistics))) if statistics else []
     inputs = np.array(fields or [[each[name] for name in names] for each in statistics])
     return _Measured(matched, inputs, names, np.array(thickness_mm), Norm.of(healthy))
-
-
-def _cross_validate(
-    fit: Callable[[np.ndarray, Diagnoses], Classifier],
-    inputs: np.ndarray,
-    diagnoses: Diagnoses,
-    settings: ClassifierSettings,
-    progress: Progress,
-) -> np.ndarray:
-    """For each repeat, each pair's probability by a classifier that never saw its patient."""
-    held_out, count = np.empty((settings.repeats, len(inputs))), settings.repeats * settings.folds
-    folds = diagnoses.folds(settings.folds, settings.repeats, settings.seed)
-    for index, (training, tested) in enumerate(folds):
-        progress(f"validating on fold {index + 1} of {count}", index / (count + 1))
-        classifier = fit(inputs[training], diagnoses[training])
-        held_out[index // settings.folds, tested] = classifier.probabilities(inputs[tested])
-    progress("training on all patients", count / (count + 1))
-    return held_out
 
 
 def _card(

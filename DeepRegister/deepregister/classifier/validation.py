@@ -1,5 +1,6 @@
 """How well held-out patients were told apart. Each figure is a mean over the repeats."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,10 @@ from scipy.optimize import brentq
 from scipy.stats import binomtest
 from sklearn import metrics
 
+from ..progress import Progress, silent
+from .model import Classifier
 from .patients import Diagnoses
-from .settings import THRESHOLD
+from .settings import THRESHOLD, ClassifierSettings
 
 Z_95 = 1.959964
 THICKNESS_DECIMALS = 1
@@ -96,6 +99,24 @@ class Validation:
             f"always naming the larger group gives 0.50 and {self.majority_accuracy:.2f}.",
             *([str(self.thickness)] if self.thickness else []),
         ]
+
+
+def cross_validate(
+    fit: Callable[[np.ndarray, Diagnoses], Classifier],
+    inputs: np.ndarray,
+    diagnoses: Diagnoses,
+    settings: ClassifierSettings,
+    progress: Progress = silent,
+) -> np.ndarray:
+    """For each repeat, each pair's probability by a classifier that never saw its patient."""
+    held_out, count = np.empty((settings.repeats, len(inputs))), settings.repeats * settings.folds
+    folds = diagnoses.folds(settings.folds, settings.repeats, settings.seed)
+    for index, (training, tested) in enumerate(folds):
+        progress(f"validating on fold {index + 1} of {count}", index / (count + 1))
+        classifier = fit(inputs[training], diagnoses[training])
+        held_out[index // settings.folds, tested] = classifier.probabilities(inputs[tested])
+    progress("training on all patients", count / (count + 1))
+    return held_out
 
 
 def auc_estimate(auc: float, healthy: int, diseased: int) -> Estimate:
