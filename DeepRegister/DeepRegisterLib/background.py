@@ -3,8 +3,11 @@
 import json
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+from deepregister.settings import RegistrationSettings
 
 from .dependencies import requireReady
 from .jobs import Job, Worker, sharedWorker
@@ -80,6 +83,10 @@ def startCard(task: str, model: PathLike) -> Job[str]:
 def absolute(path: PathLike) -> Path:
     """The worker does not follow the working directory."""
     return Path(path).expanduser().absolute()
+
+
+def withModelPath(settings: RegistrationSettings) -> RegistrationSettings:
+    return replace(settings, model=settings.model and modelArgument(settings.model))
 
 
 def modelArgument(model: PathLike) -> str:

@@ -8,7 +8,7 @@ from deepregister.errors import InputError
 from deepregister.files.presets import with_values
 from deepregister.settings import RegistrationSettings
 
-from .background import BackgroundLogic, Notes, PathLike, absolute, modelArgument
+from .background import BackgroundLogic, Notes, PathLike, absolute, withModelPath
 from .cases import putScan, sourceOf, startAfresh
 from .dependencies import requireReady
 from .i18n import _
@@ -52,7 +52,7 @@ class BatchLogic(BackgroundLogic):
         arguments = {
             "data": absolute(data),
             "output": absolute(output),
-            "settings": replace(settings, model=settings.model and modelArgument(settings.model)),
+            "settings": withModelPath(settings),
             "fixed": fixed and Scan(fixed.GetName(), readVolume(fixed), labels=labels),
             "mask": fixedMask and readMask(fixedMask, scan=fixed),
             "source": fixed and sourceOf(fixed),

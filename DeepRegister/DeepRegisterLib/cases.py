@@ -14,6 +14,7 @@ from .nodes.segments import readSegments, writeSegmentation
 from .nodes.space import between, chained
 from .nodes.volumes import displayOf, readVolume, writeVolume
 from .record import RECORD_CLASS
+from .views import setLayers
 
 SOURCE_ATTRIBUTE = "DeepRegister.Source"
 
@@ -84,6 +85,6 @@ def putSegments(record: Notes, name: str, labels: Segments, scan: Node) -> Node:
 
 def show(scan: Node, over: Node | None = None, segmentation: Node | None = None) -> None:
     """Fill the slice views with one patient: any other segmentation is hidden."""
-    slicer.util.setSliceViewerLayers(scan, over, None, 0.5)
+    setLayers(scan, over, 0.5)
     for node in nodesOf(scan.GetScene(), "vtkMRMLSegmentationNode"):
         node.SetDisplayVisibility(node is segmentation)

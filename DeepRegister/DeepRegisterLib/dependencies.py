@@ -14,11 +14,14 @@ from .jobs import JobError
 TORCH_VERSIONS = ">=2.2"
 TORCH = f"torch{TORCH_VERSIONS}"
 NOT_SHIPPED = (
+    "h5py>=3.10",
     "jinja2>=3.1",
+    "joblib>=1.3",
     "matplotlib>=3.8",
     "numba>=0.60",
     "safetensors>=0.4",
     "scikit-learn>=1.4",
+    "tifffile>=2023.7",
     "tqdm>=4.66",
 )
 OLD_NUMPY = "numpy>=1.26,<2"

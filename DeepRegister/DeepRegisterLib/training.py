@@ -26,13 +26,14 @@ class TrainerLogic(BackgroundLogic):
     def start(self, *arguments: Any, **options: Any) -> Job[dict[str, Any]]:
         raise NotImplementedError
 
+    def lossTitles(self) -> tuple[str, str]:
+        return _("Training loss"), _("Validation loss")
+
     def plotLoss(self, job: Job) -> Node:
         """Bring the chart node of the losses up to date."""
         record, curves = self._record(), []
-        for key, title, color in (
-            ("training_loss", _("Training loss"), BEFORE_COLOR),
-            ("validation_loss", _("Validation loss"), AFTER_COLOR),
-        ):
+        keys, colors = ("training_loss", "validation_loss"), (BEFORE_COLOR, AFTER_COLOR)
+        for key, title, color in zip(keys, self.lossTitles(), colors, strict=True):
             losses = {u["step"]: u[key] for u in job.updates if u.get(key) is not None}
             table = record.output(f"{key}_table", "vtkMRMLTableNode", title)
             writeTable(table, {_("Step"): list(losses), _("Loss"): list(losses.values())})

@@ -7,11 +7,14 @@ import pytest
 import slicer
 
 from deepregister.files.images import write_image
+from deepregister.files.labels import write_labels
 from DeepRegisterLib import BatchLogic
+from DeepRegisterLib.nodes.segments import readSegments
 from DeepRegisterLib.nodes.volumes import readVolume
-from host.application import click, open_panel, user, wait_until
+from DeepRegisterLib.worker.convert import toLabelMap
+from host.application import click, open_panel, user
 from host.nodes import as_seen_on, pose, put_under, save_and_reopen
-from host.sections import browse, cells, finish, open_section, run, shown_volumes
+from host.sections import browse, cells, finish, open_section, run, shown_volumes, warm_worker
 
 
 @pytest.fixture
@@ -64,17 +67,19 @@ def test_table_of_pairs_ignores_the_fixed_scan_and_stops(demo, scans):
     click(section.ui.taskStopButton)
     assert "1 left for the next run" in finish(section)
     assert (scans / "pairs-registered" / "summary.csv").is_file()
-    wait_until(lambda: not section.logic.worker.isRunning)
 
 
 def test_reference_that_is_in_no_file_is_kept_with_the_results(demo, scene, tmp_path):
     write_image(readVolume(demo.fixed), tmp_path / "scans" / "case.nrrd")
-    put_under(pose(0, (12, 0, 0)), demo.fixed)
-    batch = BatchLogic(scene).register(
-        tmp_path / "scans", tmp_path / "out", fixed=demo.fixed, until="rigid"
-    )
+    write_labels(toLabelMap(readSegments(demo.fixedLabels)), tmp_path / "scans" / "case.seg.nrrd")
+    put_under(pose(0, (12, 0, 0)), demo.fixed, demo.fixedLabels)
+    logic = BatchLogic(scene)
+    logic.worker = warm_worker()
+    nodes = {"fixed": demo.fixed, "fixedLabels": demo.fixedLabels}
+    batch = logic.register(tmp_path / "scans", tmp_path / "out", until="rigid", **nodes)
     (case,) = batch.cases
     assert case.fixed.parent == tmp_path / "out" / "reference"
+    assert case.measures["dice_before"] < 0.9 and case.measures["dice_after"] > 0.98
     transform = slicer.modules.transforms.logic().AddTransform(
         str(case.folder / "transform.h5"), scene
     )

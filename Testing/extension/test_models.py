@@ -50,7 +50,7 @@ def test_unusable_model_is_refused_with_the_reason(scene, demo, tmp_path, fault,
 
 
 def test_train_stop_resume_and_use(scene, tmp_path):
-    section = open_section("train")
+    section = open_section("train", warm=False)
     ui = section.ui
 
     def steps_plotted():
@@ -63,6 +63,7 @@ def test_train_stop_resume_and_use(scene, tmp_path):
         wait_until(lambda: steps_plotted() > step or ui.taskErrorLabel.text)
         click(ui.taskStopButton)
         finish(section)
+        assert not section.logic.worker.isRunning
 
     assert "folder of scans" in ui.taskReasonLabel.text and not ui.trainButton.enabled
     ui.trainData.text = f'"{write_example_cohort(tmp_path / "scans")}"'

@@ -155,10 +155,10 @@ def test_scans_that_do_not_match_are_called_a_failure(ui, demo, logic):
 
 def test_state_and_result_survive_a_saved_scene(registered, demo, scene, tmp_path):
     ui = registered
-    click(ui.affineButton)
     click(ui.inverse)
     user.answers = ['C:\\mödels\\"a;b" & c.safetensors']
     click(ui.modelButton)
+    click(ui.affineButton)
     verdict = ui.verdictLabel.text
     save_and_reopen(scene, tmp_path)
     assert ui.movingLabelsSelector.currentNode() is getNode("Exhale segments")

@@ -1,17 +1,32 @@
 """Works the sections that run jobs of their own. Their shared controls have the same names."""
 
+import functools
+
 import slicer
 
 from .application import click, open_panel, user, wait_until
 from .scene import boot
 
 
-def open_section(name):
+@functools.cache
+def warm_worker():
+    """Stands in for the workers of long jobs, each of which would import torch anew."""
+    from DeepRegisterLib.jobs import Worker
+
+    worker = Worker()
+    worker.stopIfIdle = lambda: None
+    return worker
+
+
+def open_section(name, warm=True):
     """Unfold a section of the DeepRegister panel, and return it."""
-    fold = getattr(open_panel("DeepRegister"), f"{name}Section")
-    fold.collapsed = False
+    ui = open_panel("DeepRegister")
+    ui.trainersSection.collapsed = getattr(ui, f"{name}Section").collapsed = False
     sections = slicer.util.getModuleWidget("DeepRegister").panel.sections
-    return next(section for section in sections if hasattr(section.ui, f"{name}Section"))
+    section = next(each for each in sections if hasattr(each.ui, f"{name}Section"))
+    if warm and hasattr(section, "logic"):
+        section.logic.worker = warm_worker()
+    return section
 
 
 def browse(button, answer):
@@ -22,7 +37,7 @@ def browse(button, answer):
 def finish(section):
     """Wait for the section's job, which must go well, and return its last message."""
     wait_until(lambda: not section.ui.taskProgressRow.visible)
-    assert section.ui.taskErrorLabel.text == ""
+    assert not section.watcher.error, section.watcher.error
     return section.ui.taskMessageLabel.text
 
 

@@ -31,7 +31,7 @@ class BatchSection(TaskSection):
         self.bindPath("batchData", self.askFolder)
         self.bindBrowser(ui.batchTableButton, "batchData", self.askTable)
         self.bindPath("batchOutput", self.askFolder)
-        self._bindNode(ui.batchFixedSelector, "fixed")
+        self.bindNode(ui.batchFixedSelector, "fixed")
         ui.batchButton.connect("clicked()", lambda: self.run(self._start, self._onEnded, True))
         ui.batchCaseTable.connect("cellClicked(int,int)", self._open)
         ui.batchReportButton.connect(

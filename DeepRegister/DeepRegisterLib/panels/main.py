@@ -7,12 +7,20 @@ import slicer
 from ..demo import loadDemo
 from ..parameters import Parameters
 from ..registration import RegistrationLogic
+from .atlas import AtlasSection
 from .batch import BatchSection
+from .check import CheckSection
+from .classifier import ClassifierSection
+from .classify import ClassifySection
+from .correct import CorrectSection
 from .model import ModelSection
 from .options import AdvancedSection, InputsSection
 from .pair import PairSection
 from .panel import Panel
 from .results import ResultsSection
+from .section import Section
+from .segment import SegmentSection
+from .sequence import SequenceSection
 from .status import StatusSection
 from .train import TrainSection
 
@@ -24,15 +32,25 @@ class RegistrationPanel(Panel):
         super().__init__(parent, MODULE_NAME, RegistrationLogic(slicer.mrmlScene))
         self.status = StatusSection(self)
         self.results = ResultsSection(self)
+        trainers = Section(self, "DeepRegisterTrainers.ui")
+        atlas = AtlasSection(self, trainers.ui.trainersSection)
+        for section in (TrainSection(self), atlas, ClassifierSection(self)):
+            trainers.ui.trainersHolder.layout().addWidget(section.widget)
+            self.sections.append(section)
         self.stack(
             PairSection(self),
             self.status,
             self.results,
+            CheckSection(self),
+            CorrectSection(self),
             InputsSection(self),
             ModelSection(self),
             AdvancedSection(self),
+            SequenceSection(self),
             BatchSection(self),
-            TrainSection(self),
+            SegmentSection(self, atlas),
+            ClassifySection(self),
+            trainers,
         )
 
 

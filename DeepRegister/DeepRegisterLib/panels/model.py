@@ -41,7 +41,11 @@ class ModelChooser:
         self._combo = getattr(section.ui, name)
         for value, title in choices.items():
             self._combo.addItem(title, value)
-        self._combo.connect("currentIndexChanged(int)", self._onChosen)
+        section.bindSignal(
+            self._combo,
+            "currentIndexChanged(int)",
+            lambda: section.parameters.set(name, self._combo.currentData),
+        )
         getattr(section.ui, f"{name}Button").connect("clicked()", self._browse)
 
     @property
@@ -55,10 +59,6 @@ class ModelChooser:
                 _("{file} in {folder}").format(file=path.name, folder=path.parent), self.model
             )
         combo.currentIndex = combo.findData(self.model)
-
-    def _onChosen(self) -> None:
-        if self._section.panel.isUserEditing:
-            self._section.parameters.set(self._name, self._combo.currentData)
 
     def _browse(self) -> None:
         nameFilter = f"{modelFilter()};;" + _("All files") + " (*)"

@@ -28,9 +28,10 @@ class TaskSection(Section):
     def __init__(self, panel: "Panel", uiFile: str, logic: BackgroundLogic) -> None:
         super().__init__(panel, uiFile)
         self.watcher = Watcher(panel.parent, panel.refresh, self._onTick)
-        self.message = ""  # how the last job ended
+        self.message, self.wasStopped = "", False  # how the last job ended
         self._background, self._updatesShown = logic, 0
         self._stop: Callable[[Job], None] = logic.stop
+        self._subject: tuple[object, ...] = ()
         self._shown: dict[str, str] = {}
         self.embed("DeepRegisterTask.ui")
         self.ui.taskErrorLabel.styleSheet = BAD
@@ -48,7 +49,7 @@ class TaskSection(Section):
         super().refresh()
         ui = self.ui
         setText(ui.taskReasonLabel, "" if self.isRunning else self.whyNot())
-        ui.taskProgressRow.visible = self.isRunning
+        ui.taskProgressRow.visible, ui.taskStopButton.enabled = self.isRunning, not self.wasStopped
         setText(ui.taskErrorLabel, self.watcher.error)
         if not self.isRunning:
             setText(ui.taskMessageLabel, self.message)
@@ -68,12 +69,16 @@ class TaskSection(Section):
     ) -> None:
         """Stop lets a job that `canSave` its work do so, and cancels any other."""
         self._stop = self._background.stop if canSave else Job.cancel
-        self._updatesShown, self.message = 0, ""
+        self._updatesShown, self.message, self.wasStopped = 0, "", False
         self.ui.taskProgressBar.value = 0
-        self.ui.taskStopButton.enabled = True
         self.ui.taskStopButton.text = _("Stop") if canSave else _("Cancel")
         setText(self.ui.taskMessageLabel, _("Starting"))
         self.watcher.run(start, onDone)
+
+    def setSubject(self, *subject: object) -> None:
+        """The last error is forgotten once the user has chosen something else."""
+        if subject != self._subject:
+            self._subject, self.watcher.error = subject, ""
 
     def onUpdate(self, job: Job) -> None:
         update = job.updates[-1]
@@ -130,7 +135,7 @@ class TaskSection(Section):
 
     def _onStop(self) -> None:
         if job := self.watcher.job:
-            self.ui.taskStopButton.enabled = False
+            self.wasStopped, self.ui.taskStopButton.enabled = True, False
             self._stop(job)
             self.ui.taskMessageLabel.text = _("Stopping")
 

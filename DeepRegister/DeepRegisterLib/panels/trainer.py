@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import qt
 import slicer
 
+from ..background import BackgroundLogic
 from ..i18n import _
 from ..jobs import Job
 from ..training import TrainerLogic
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class TrainerSection(TaskSection):
     """Its .ui file has the form `<name>Settings`, with the model's path in `<name>Output`."""
 
-    def __init__(self, panel: "Panel", uiFile: str, name: str, logic: Any) -> None:
+    def __init__(self, panel: "Panel", uiFile: str, name: str, logic: BackgroundLogic) -> None:
         super().__init__(panel, uiFile, logic)
         self._name, self._isPlotShown = name, False
         self.embed("DeepRegisterTrainer.ui")
@@ -59,9 +60,8 @@ class TrainerSection(TaskSection):
 
     def onUpdate(self, job: Job) -> None:
         super().onUpdate(job)
-        logic = self._background
-        hasCurves = isinstance(logic, TrainerLogic) and job.stage == "training"
-        if hasCurves and not self.panel.scene.IsBatchProcessing():
+        logic, isReady = self._background, not self.panel.scene.IsBatchProcessing()
+        if isinstance(logic, TrainerLogic) and job.stage == "training" and isReady:
             chart = logic.plotLoss(job)
             if not self._isPlotShown:
                 self._isPlotShown = True

@@ -37,17 +37,20 @@ def register(
 ) -> BatchResult:
     """The engine takes files, so what exists only in the scene is saved among the results."""
     existing(data)
-    save = partial(_saved, output / REFERENCE_FOLDER)
+    save, files = partial(_saved, output / REFERENCE_FOLDER), {"reference": source}
     if fixed and not isInFile(fixed.image, source):
-        source = save("scan.nrrd", partial(write_image, fixed.image))
-    labels, inside = fixed and toLabelMap(fixed.labels), toMask(mask)
+        files["reference"] = save("scan.nrrd", partial(write_image, fixed.image))
+    if fixed and (labels := toLabelMap(fixed.labels)):
+        files["labels"] = save("labels.seg.nrrd", partial(write_labels, labels))
+    if inside := toMask(mask):
+        files["mask"] = save("mask.nrrd", partial(write_image, as_mask(inside)))
     return register_batch(
         data,
         output,
         settings,
-        reference=source,
-        reference_labels=labels and save("labels.seg.nrrd", partial(write_labels, labels)),
-        reference_mask=inside and save("mask.nrrd", partial(write_image, as_mask(inside))),
+        reference=files["reference"],
+        reference_labels=files.get("labels"),
+        reference_mask=files.get("mask"),
         progress=channel.progress,
         should_stop=channel.shouldStop,
     )

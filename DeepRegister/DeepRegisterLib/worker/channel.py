@@ -5,6 +5,7 @@ JSON, which no locale can damage.
 """
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 REQUEST, REPLY, EVENTS, STOP, LOG = "request", "reply", "events", "stop", "log"
@@ -22,6 +23,10 @@ class Channel:
 
     def progress(self, stage: str, fraction: float) -> None:
         self.emit(stage=stage, fraction=fraction)
+
+    def update(self, update: Mapping[str, object]) -> None:
+        """A trainer's progress, which also has a message and the losses."""
+        self.emit(**update)
 
     def shouldStop(self) -> bool:
         return (self.folder / STOP).exists()

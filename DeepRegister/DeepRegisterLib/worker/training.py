@@ -10,7 +10,7 @@ from .channel import Channel
 
 def train(channel: Channel, **arguments: Any) -> dict[str, Any]:
     summary = train_registration(
-        **arguments, on_update=lambda update: channel.emit(**update), should_stop=channel.shouldStop
+        **arguments, on_update=channel.update, should_stop=channel.shouldStop
     )
     return dict(summary)
 
