@@ -26,11 +26,22 @@ class Convolution(nn.Conv3d):
         padding = step, step, step
         if features.shape[2] == 1:
             weight, padding = weight[:, :, 1:2], (0, step, step)
+        if _trips_bfloat16(features):
+            with in_full_precision(features):
+                return functional.conv3d(
+                    features.float(), weight, self.bias, self.stride, padding, step
+                )
         if _left_to_slow_code(features):
             return torch.mkldnn_convolution(
                 features, weight, self.bias, padding, self.stride, self.dilation, 1
             )
         return functional.conv3d(features, weight, self.bias, self.stride, padding, step)
+
+
+def _trips_bfloat16(features: torch.Tensor) -> bool:
+    """On these shapes, oneDNN's bfloat16 gradient of the weights is garbage, or crashes."""
+    depth, height, width = features.shape[2:]
+    return features.is_cpu and torch.is_grad_enabled() and (depth == 2 or 1 in (height, width))
 
 
 def _left_to_slow_code(features: torch.Tensor) -> bool:

@@ -51,7 +51,9 @@ class TrainingState:
             zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
         )
 
-    def descend(self, loss: torch.Tensor) -> None:
+    def descend(self, loss: torch.Tensor, rate: float | None = None) -> None:
+        """One step. A `rate` stands in for the schedule's."""
+        self._set_rate(rate)
         self.network.zero_grad()
         loss.backward()
         if "muon" in self.optimizers:  # one odd pair must not take over the momentum
@@ -59,7 +61,6 @@ class TrainingState:
         for optimizer in self.optimizers.values():
             optimizer.step()
         self.step += 1
-        self._set_rate()
         share = 1 / min(self._averaged_steps, 1 + self.step / 20)  # early weights fade fast
         for average, current in self._followers:
             average.lerp_(current, share)
@@ -111,7 +112,8 @@ class TrainingState:
         self._plateau_rate = self._learning_rate * self.schedule.rate_factor
         self._set_rate()
 
-    def _set_rate(self) -> None:
-        rate = self._plateau_rate / (1 + self.step / self._halving_steps)
+    def _set_rate(self, rate: float | None = None) -> None:
+        if rate is None:
+            rate = self._plateau_rate / (1 + self.step / self._halving_steps)
         for name, optimizer in self.optimizers.items():
             optimizer.param_groups[0]["lr"] = self._gains[name] * rate
