@@ -46,12 +46,16 @@ class BatchResult:
 
     @property
     def message(self) -> str:
+        reused = sum(case.reused for case in self.cases)
+        return self.tally + f" An earlier run had done {reused} of them." * bool(reused)
+
+    @property
+    def tally(self) -> str:
         counts = Counter(case.status for case in self.cases)
         others = {
             "did not match": counts[NO_MATCH],
             "could not be run": counts[ERROR],
             "left for the next run": counts[NOT_RUN],
-            "unchanged since an earlier run": sum(case.reused for case in self.cases),
         }
         rest = "".join(f"; {count} {text}" for text, count in others.items() if count)
         return f"{counts[REGISTERED]} of {len(self.cases)} cases registered{rest}."

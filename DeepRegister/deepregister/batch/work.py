@@ -8,7 +8,7 @@ import PIL.Image
 
 from ..api import register
 from ..evaluation.truth import pair_landmarks, read_truth_labels
-from ..files.atomic import atomic_file
+from ..files.atomic import atomic_folder
 from ..files.images import read_image
 from ..files.paths import existing
 from ..geometry.image import Image
@@ -43,11 +43,10 @@ def run_case(task: records.Task) -> CaseResult:
     evaluation = result.measure(landmarks, labels, structures=structures)
 
     records.set_aside(task.folder, task.output, task.earlier)
-    (task.folder / records.ORIGIN).unlink(missing_ok=True)
-    result.save(task.folder, evaluation, overwrite=True)
-    with atomic_file(task.folder / records.PREVIEW) as staged:
-        _preview(result).save(staged, quality=85)
-    records.write_origin(origin, task.folder)
+    with atomic_folder(task.folder, last=records.ORIGIN) as staging:
+        result.save(staging, evaluation)
+        _preview(result).save(staging / records.PREVIEW, quality=85)
+        records.write_origin(origin, staging)
     return records.result_of(task, result.to_dict(evaluation))
 
 

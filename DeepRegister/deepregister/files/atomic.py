@@ -18,7 +18,7 @@ def atomic_folder(folder: PathLike, last: str = "") -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder` once all of them are written.
 
     The file named `last` vouches for the others: an older one goes before any of them is
-    replaced, and the new one arrives after them.
+    replaced, and the new one arrives after them. So it must be one that can be made again.
     """
     folder = Path(folder)
     created = [parent for parent in (folder, *folder.parents) if not parent.exists()]

@@ -1,5 +1,5 @@
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -26,10 +26,8 @@ def cohort(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.fixture
-def started(monkeypatch):
-    """Runs cases in this process, with small pictures, and lists their names."""
-    names = []
+def in_this_process(names):
+    """Stands in for the child processes, and adds the name of each case to `names`."""
 
     def submit(task):
         names.append(task.case.name)
@@ -37,6 +35,13 @@ def started(monkeypatch):
         future.set_result(child._attempt(task))
         return future
 
-    monkeypatch.setattr(api, "on_this_machine", contextmanager(lambda *_: iter([submit])))
+    return lambda *_: nullcontext(submit)
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """Runs cases in this process, with small pictures, and lists their names."""
+    names = []
+    monkeypatch.setattr(api, "on_this_machine", in_this_process(names))
     monkeypatch.setattr(planes, "LONGEST_SIDE_PIXELS", 48)
     return names
