@@ -84,6 +84,13 @@ class Inputs:
         checkVolume(self.moving)
         self.checkFollowers()
         self._checkGuides()
+        if self.keepRigid and self.keepRigid in (
+            self.movingLabels,
+            self.movingMask,
+            *self.alsoMove,
+        ):
+            message = _('Rigid structures belong on the fixed scan, but "{name}" moves.')
+            raise InputError(message.format(name=self.keepRigid.GetName()))
         if self.keepRigid and self.rigidNames is not None and not self.rigidNames:
             raise InputError(_("Tick the structures to keep rigid."))
         if self.fixedLandmarks:

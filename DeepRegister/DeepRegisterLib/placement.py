@@ -179,9 +179,9 @@ class Placement:
             if self.parent and not {self.parent, self._applied} & _withAncestors(node)
         ]
         notes = [message.format(name=node.GetName(), scan=scan.GetName()) for node, scan in strays]
-        if self._isStartHardened():
+        if (start := self.inputs.initialTransform) and isHardenedInto(start, self.inputs.moving):
             message = _('"{name}" is already hardened into the scan, so it was not applied again.')
-            notes.append(message.format(name=self.inputs.initialTransform.GetName()))
+            notes.append(message.format(name=start.GetName()))
         return notes
 
     def store(self, result: Result, fixed: Grid, moving: Grid) -> None:
@@ -199,14 +199,10 @@ class Placement:
         start = self.inputs.initialTransform
         if start is None:
             return None
-        if self._isStartHardened():
+        if isHardenedInto(start, self.inputs.moving):
             return Found([np.eye(4), *self.forEngine(None, region)], guidesOf(start))
         rememberScan(start, self.inputs.moving)
         return self.found(start, region)
-
-    def _isStartHardened(self) -> bool:
-        start = self.inputs.initialTransform
-        return start is not None and isHardenedInto(start, self.inputs.moving)
 
     def _read(self, role: str, reader: Any, *more: Any) -> Any:
         node = getattr(self.inputs, role)

@@ -86,12 +86,12 @@ class RegistrationLogic:
         last = result.summary["settings"] | {"model": None, "refine": True, "network_only": False}
         last["until"] = "rigid" if last["until"] == "fcm" else last["until"]
         settings = settingsFor(None, last | options)
-        if "movingLabels" in placement.drawnOnResult:
+        if (labels := placement.inputs.movingLabels) and "movingLabels" in placement.drawnOnResult:
             message = _(
                 '"{name}" was drawn on the registered scan, and would not follow the correction. '
                 "Take it out of the moving segments."
             )
-            raise InputError(message.format(name=placement.inputs.movingLabels.GetName()))
+            raise InputError(message.format(name=labels.GetName()))
         return self._startSearch(placement, result, settings, False, inverse)
 
     def undo(self, result: Result) -> Result:

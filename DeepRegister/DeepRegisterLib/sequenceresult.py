@@ -192,7 +192,7 @@ class SequenceResult(Run):
         """One row for each frame, and five columns for each structure."""
         values = indexValuesOf(self.sequence)
         columns: dict[str, Any] = {_("Frame"): range(len(values)), _("Index value"): values}
-        lines = []
+        lines: list[tuple[str, Any, int]] = []
         for structure in summary["structures"]:
             name = structure["name"]
             while any(name == taken for taken, _color, _column in lines):  # titles must differ

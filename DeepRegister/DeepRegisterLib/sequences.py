@@ -15,9 +15,9 @@ from .dependencies import requireReady
 from .i18n import _
 from .inputs import CLASSES, checkNode
 from .jobs import Job, Worker, sharedWorker
-from .messages import Followed
+from .messages import Followed, Segments
 from .nodes import Node, Scene
-from .nodes.edits import fingerprint, isEdited, markUnedited
+from .nodes.edits import isEdited, markUnedited, segmentSizes
 from .nodes.segments import readMask, readSegments
 from .nodes.sequences import (
     SEQUENCE,
@@ -129,15 +129,17 @@ class SequenceLogic(BackgroundLogic):
         arguments = {"reference": reference, "settings": settingsFor(settings, options)}
         requireReady()
         browserOf(sequence)
+        followed = self._read(inputs, contours, readSegments, names)
         arguments |= {
             "frames": inputs.frames(),
-            "contours": self._read(inputs, contours, readSegments, names),
+            "contours": followed,
             "mask": self._read(inputs, mask, readMask),
         }
-        choices = {"names": names and list(names), "state": _stateOf(inputs)}
+        state = _stateOf(inputs, followed)
+        choices = {"names": names and list(names), "state": state}
 
         def finish(reply: Followed) -> SequenceResult:
-            if indexValuesOf(sequence) != choices["state"][0]:
+            if _stateOf(inputs, followed) != state:
                 raise InputError(_("The sequence was changed during the run; run again."))
             result = self.resultOf(sequence) or SequenceResult(addRecordNode(self.scene, self.kind))
             for role, node in (("sequence", sequence), ("contours", contours)):
@@ -173,7 +175,8 @@ class SequenceLogic(BackgroundLogic):
             result.sequence, result.summary["reference"], contours, choices["names"]
         )
         inputs.check()
-        if _stateOf(inputs) != choices["state"]:
+        followed = self._read(inputs, contours, readSegments, inputs.names)
+        if _stateOf(inputs, followed) != choices["state"]:
             raise InputError(_("The sequence or its contours have changed since; run again."))
         frames = inputs.frames()
         grid = frames[inputs.reference].grid
@@ -183,7 +186,7 @@ class SequenceLogic(BackgroundLogic):
                 readChain(node.GetTransformFromParent(), grid)
                 for node in itemsOf(result.transformsNode)
             ],
-            "contours": self._read(inputs, contours, readSegments, inputs.names),
+            "contours": followed,
             "summary": result.summary,
             "review": with_values(Review(), review),
             "path": str(absolute(path)),
@@ -224,6 +227,7 @@ def addSequence(scene: Scene, name: str, frames: Sequence[Image]) -> Node:
     return sequence
 
 
-def _stateOf(inputs: SequenceInputs) -> list[Any]:
-    contours = inputs.contours and fingerprint(inputs.onReference(inputs.contours))
-    return [indexValuesOf(inputs.sequence), contours]
+def _stateOf(inputs: SequenceInputs, contours: Segments | None) -> str:
+    """What must be as it was, for a report to describe the run."""
+    sizes = contours and segmentSizes(inputs.contours, contours)
+    return json.dumps([indexValuesOf(inputs.sequence), sizes])

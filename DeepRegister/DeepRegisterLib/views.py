@@ -21,6 +21,7 @@ COMPARISONS = ("blend", "overlay", "checkerboard", "flicker")
 DEFORMATIONS = ("grid", "arrows", "jacobian", "consistency")
 SQUARES = 7  # odd, so that the middle slice does not lie between two layers of squares
 GRID_LINES = 20
+LEGEND_ATTRIBUTE = "DeepRegister.MapLegend"
 DISPLACEMENT_COLORS = ((0.0, 0.6, 1.0), (0.85, 0.2, 0.9), (1.0, 0.5, 0.0))
 BEFORE_ROLES = ("linesBefore", "centersBefore", "axesBefore")
 AFTER_ROLES = ("linesAfter", "centersAfter", "axesAfter", "landmarks", "segmentation")
@@ -98,6 +99,8 @@ class ResultViews:
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
         legend.SetTitleText(title)
         legend.SetLabelFormat(numberFormat)
+        legend.SetAttribute(LEGEND_ATTRIBUTE, "1")
+        legend.SetVisibility(True)
 
     def _showConsistency(self, volume: Node) -> None:
         """Clear where the two directions agree well, and red from the largest tolerance on."""
@@ -105,7 +108,7 @@ class ResultViews:
         display = volume.GetDisplayNode()
         display.SetThreshold(self._review.mean_tolerance_mm / 2, float(np.finfo(np.float32).max))
         display.SetApplyThreshold(True)
-        self._showMap(volume, _("Disagreement (mm)"), "%.1f")
+        self._showMap(volume, _("mm"), "%.1f")
 
     def _showCompanions(self, before: bool) -> None:
         """Show the points, lines and outlines of this state, and none of another result."""
@@ -184,6 +187,9 @@ def setLayers(background: Node, foreground: Node = None, opacity: float = 0) -> 
     """Show these volumes, and no label map, in every slice view."""
     for node in filter(None, (background, foreground)):
         displayOf(node)
+    for legend in nodesOf(background.GetScene(), "vtkMRMLColorLegendDisplayNode"):
+        if legend.GetAttribute(LEGEND_ATTRIBUTE):
+            legend.SetVisibility(False)
     for layers in nodesOf(background.GetScene(), "vtkMRMLSliceCompositeNode"):
         with slicer.util.NodeModify(layers):
             layers.SetBackgroundVolumeID(background.GetID())

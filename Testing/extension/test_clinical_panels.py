@@ -59,7 +59,7 @@ def test_check_follows_the_tolerances_and_names_the_report(ui, demo, tmp_path):
 
 
 def test_guides_are_placed_pair_by_pair_and_the_correction_is_undone(ui, demo, logic):
-    assert "Register first" in ui.correctLabel.text and not ui.correctButton.enabled
+    assert not ui.correctSection.visible
     choose(ui, demo)
     run(ui, ui.registerButton)
     point = world_points(demo.fixedLandmarks)[4]
@@ -74,6 +74,7 @@ def test_guides_are_placed_pair_by_pair_and_the_correction_is_undone(ui, demo, l
         guides = getNode(boot().app_logic.GetSelectionNode().GetActivePlaceNodeID())
         guides.SetNthControlPointPositionWorld(guides.GetControlPointPlacementStartIndex(), place)
         interaction.SwitchToViewTransformMode()
+        assert ("lacks its partner" in ui.correctLabel.text) == (shown == "Inhale")
     lists = getNode("Fixed guides"), getNode("Moving guides")
     assert distances(*lists) == pytest.approx([9], abs=0.05) and "guides" in ui.extrasLabel.text
 

@@ -192,6 +192,7 @@ def test_bad_corrections_name_their_cause(logic, demo, scene):
         ({"box": inverted}, "inside out"),
         ({"keepRigid": demo.fixedLabels, "rigidNames": []}, "Tick the structures"),
         ({"keepRigid": demo.fixedLabels, "rigidNames": ["femur"]}, 'no segment called "femur"'),
+        ({"keepRigid": demo.movingLabels, "alsoMove": [demo.movingLabels]}, "on the fixed scan"),
         ({"stiffness": "hard"}, "choose from soft"),
     ):
         with pytest.raises(InputError, match=message):

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+import slicer
 
 from DeepRegisterLib import ResultViews
+from DeepRegisterLib.steering import addGuideLists, placeGuide
+from host.nodes import world_points
 from host.scene import boot
 from host.views import CAN_RENDER, view
 
@@ -45,3 +48,20 @@ def test_the_views_draw_what_their_names_say(logic, demo):
         views.show(name)
         coloured = np.ptp(view("Green").pixels(), axis=-1) > 40
         assert least <= coloured.mean() < most, name
+
+
+def test_clicks_in_a_view_place_a_pair_of_guides_where_they_are_seen(logic, demo, scene):
+    result, red = logic.register(demo.fixed, demo.moving), view("Red")
+    lists = addGuideLists(scene)
+    for index, point in enumerate(world_points(demo.fixedLandmarks)[[4, 9]]):
+        for side, guides in zip(("fixed", "moving"), lists, strict=True):
+            placeGuide(result, side, *lists)
+            red.logic.FitSliceToAll()
+            red.logic.GetSliceNode().JumpSliceByOffsetting(*point)
+            red.click(point)
+            assert guides.GetNumberOfControlPoints() == index + 1
+            assert guides.GetNthControlPointLabel(index) == f"G{index + 1}"
+            assert guides.GetNumberOfDefinedControlPoints() == index + 1
+            assert world_points(guides)[index] == pytest.approx(point, abs=1)
+    stored = slicer.util.arrayFromMarkupsControlPoints(lists[1])
+    assert stored == pytest.approx(world_points(demo.movingLandmarks)[[4, 9]], abs=2.5)

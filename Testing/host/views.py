@@ -1,5 +1,6 @@
 """Slicer's real slice and 3D views, rendered without a display through OSMesa."""
 
+import atexit
 import ctypes.util
 import functools
 
@@ -27,6 +28,7 @@ class View:
         self.window = vtk.vtkOSOpenGLRenderWindow()
         self.window.SetSize(*SIZE)
         self.window.SetMultiSamples(0)
+        atexit.register(self.window.Finalize)  # a box's handles would outlive OSMesa, and crash
         self.interactor = vtk.vtkGenericRenderWindowInteractor()
         self.interactor.SetRenderWindow(self.window)
         self.renderer = vtk.vtkRenderer()
@@ -62,6 +64,20 @@ class SliceView(View):
         self.actor.SetMapper(self.mapper)
         self.actor.GetProperty().SetDisplayLocationToBackground()
         self.renderer.AddViewProp(self.actor)
+        self.interactor.SetInteractorStyle(vtk.vtkInteractorStyleUser())
+        self.style = slicer.vtkMRMLSliceViewInteractorStyle()
+        self.style.SetSliceLogic(self.logic)
+        self.style.SetDisplayableManagers(self.managers)
+        self.style.SetInteractor(self.interactor)
+
+    def click(self, ras):
+        """Move the mouse to where a point of the slice is drawn, and click there."""
+        self.pixels()
+        to_ras = slicer.util.arrayFromVTKMatrix(self.logic.GetSliceNode().GetXYToRAS())
+        x, y = np.linalg.solve(to_ras, [*ras, 1])[:2].round().astype(int).tolist()
+        self.interactor.SetEventInformation(x, y)
+        for event in ("MouseMoveEvent", "LeftButtonPressEvent", "LeftButtonReleaseEvent"):
+            self.interactor.InvokeEvent(event)
 
     def recenter(self):
         """Pan the whole scan into view, on the same slice."""

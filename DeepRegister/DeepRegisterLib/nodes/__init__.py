@@ -29,6 +29,8 @@ def setReferences(node: Node, role: str, targets: Iterable[Node]) -> None:
 
 def removeNode(node: Node) -> None:
     scene = node.GetScene()
+    if node.IsA("vtkMRMLSegmentationNode"):  # or each segment is erased voxel by voxel
+        node.GetSegmentation().RemoveRepresentation("Binary labelmap")
     for doomed in (node, *referencesOf(node, "display"), *referencesOf(node, "storage")):
         if doomed.GetScene():  # desktop Slicer removes the helpers itself
             scene.RemoveNode(doomed)

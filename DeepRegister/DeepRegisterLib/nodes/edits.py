@@ -8,6 +8,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from deepregister.errors import InputError
 
+from ..messages import Segments
 from . import Node
 from .markups import readPoints
 from .segments import hasSurfaces, isSegmentation, readSegments, segmentNames
@@ -18,28 +19,28 @@ ATTRIBUTE = "DeepRegister.Fingerprint"
 
 
 def markUnedited(node: Node) -> None:
-    node.SetAttribute(ATTRIBUTE, fingerprint(node))
+    node.SetAttribute(ATTRIBUTE, _fingerprint(node))
 
 
 def isEdited(node: Node) -> bool:
     marked = node.GetAttribute(ATTRIBUTE)
-    return marked is not None and marked != fingerprint(node)
+    return marked is not None and marked != _fingerprint(node)
 
 
-def fingerprint(node: Node) -> str | None:
+def _fingerprint(node: Node) -> str | None:
     """Of what a file keeps: it may crop, flip and renumber the voxels."""
     content: object
     if node.IsA("vtkMRMLMarkupsNode"):
         points = readPoints(node, chained())
         content = points.names, (points.positionsMm.round(2) + 0).tolist()  # + 0 clears -0.0
     elif node.IsA(SEQUENCE):
-        content = list(map(fingerprint, itemsOf(node)))
+        content = list(map(_fingerprint, itemsOf(node)))
     elif node.IsA("vtkMRMLModelNode"):
         content = _meshFacts(node.GetMesh())
     elif isSegmentation(node) and hasSurfaces(node):  # to edit them, Slicer makes voxels of them
         content = segmentNames(node)
     elif isSegmentation(node) or node.IsA("vtkMRMLLabelMapVolumeNode"):
-        content = _segmentSizes(node)
+        content = _sizesIn(node)
     else:
         return None
     return hashlib.sha256(repr(content).encode()).hexdigest()
@@ -52,11 +53,15 @@ def _meshFacts(mesh: Any) -> list[float]:
     return [len(points), *(np.round([points.mean(0), points.std(0)], 2).ravel() + 0).tolist()]
 
 
-def _segmentSizes(node: Node) -> list[tuple[str | int, int]]:
+def _sizesIn(node: Node) -> list[tuple[str | int, int]]:
     try:
-        labels = readSegments(node, chained())
+        return segmentSizes(node, readSegments(node, chained()))
     except InputError:
         return []
+
+
+def segmentSizes(node: Node, labels: Segments) -> list[tuple[str | int, int]]:
+    """The voxels in each of the `labels` that were read from `node`."""
     counts = [
         dict(zip(*np.unique(layer.voxels[layer.voxels != 0], return_counts=True), strict=True))
         for layer in labels.layers

@@ -98,6 +98,7 @@ def writeSegmentation(node: Node, labels: Segments, scan: Node | None = None) ->
     layers = [_orientedImage(layer) for layer in labels.layers]
     segmentation = node.GetSegmentation()
     with slicer.util.NodeModify(node):
+        segmentation.RemoveRepresentation(BINARY_LABELMAP)  # or each is erased voxel by voxel
         segmentation.RemoveAllSegments()
         segmentation.SetSourceRepresentationName(BINARY_LABELMAP)
         geometry = CONVERTER.SerializeImageGeometry(layers[0])

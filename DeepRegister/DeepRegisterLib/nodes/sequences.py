@@ -47,7 +47,8 @@ def browserOf(sequence: Node) -> Node:
     return browser
 
 
-def proxyOf(sequence: Node) -> Node | None:
+def proxyOf(sequence: Node) -> Node:
+    """None until the sequence has a browser."""
     browser = findBrowser(sequence)
     return browser and browser.GetProxyNode(sequence)
 

@@ -9,7 +9,8 @@ from deepregister.settings import Review
 
 from ..i18n import _
 from ..outputs import structureColumns
-from .section import Section, fillTable, setText
+from .section import Section, setText
+from .task import figure, showTable
 
 if TYPE_CHECKING:
     from .panel import Panel
@@ -54,8 +55,7 @@ class CheckSection(Section):
             for c in checks
         ]
         table = self.ui.checkTable
-        fillTable(table, [_("Measure"), _("Found"), _("Tolerance"), _("Verdict")], rows)
-        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        showTable(table, [_("Measure"), _("Found"), _("Tolerance"), _("Verdict")], rows)
         for row, check in enumerate(checks):
             text, ground = PASSED_COLORS if check["passed"] else FAILED_COLORS
             table.item(row, 3).setForeground(qt.QBrush(qt.QColor(text)))
@@ -70,12 +70,12 @@ class CheckSection(Section):
             columns = structureColumns(structures)
             rows = [
                 [
-                    "" if value is None else format(value, layout)
+                    figure(value, layout)
                     for value, layout in zip(row, STRUCTURE_LAYOUTS, strict=True)
                 ]
                 for row in zip(*columns.values(), strict=True)
             ]
-            fillTable(self.ui.structureTable, [title.replace(" ", "\n") for title in columns], rows)
+            showTable(self.ui.structureTable, [title.replace(" ", "\n") for title in columns], rows)
 
 
 def _leftOut(summary: dict[str, Any]) -> str:

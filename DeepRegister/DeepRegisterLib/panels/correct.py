@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deepregister.settings import RegistrationSettings
 
 from ..i18n import _
-from ..inputs import RIGID_NAMES
+from ..inputs import CORRECTIONS, RIGID_NAMES, Inputs
 from ..jobs import Job
 from ..result import Result
 from ..steering import addBox, addGuideLists, placeGuide
@@ -49,6 +49,9 @@ class CorrectSection(Section):
             if result
             else _("Register first: a correction starts from the result.")
         )
+        isStiffnessChosen = ui.stiffness.currentData != RegistrationSettings.stiffness
+        isInUse = isStiffnessChosen or any(getattr(inputs, role) for role in CORRECTIONS)
+        self.widget.visible = result is not None or isInUse
         ui.addBoxButton.enabled = inputs.fixed is not None
         ui.placeRow.enabled = bool(result) and not self.panel.status.isBusy
         ui.correctButton.enabled = not reason
@@ -56,7 +59,7 @@ class CorrectSection(Section):
         ui.undoButton.enabled = (
             bool(result and result.uncorrectedNode) and not self.panel.status.isBusy
         )
-        setText(ui.correctLabel, reason or (_outcome(result) if result else ""))
+        setText(ui.correctLabel, reason or _awaited(inputs) or _outcome(result))
         setText(ui.correctErrorLabel, self._watcher.error if self._watcher.owner is self else "")
 
     def _addBox(self) -> None:
@@ -91,8 +94,14 @@ class CorrectSection(Section):
             self._watcher.run(lambda: start(result), self.panel.results.present, self)
 
 
-def _outcome(result: Result) -> str:
-    summary = result.summary
+def _awaited(inputs: Inputs) -> str:
+    lists = inputs.fixedGuides, inputs.movingGuides
+    fixed, moving = (node.GetNumberOfDefinedControlPoints() if node else 0 for node in lists)
+    return _("A guide lacks its partner, and will not be used.") if fixed != moving else ""
+
+
+def _outcome(result: Result | None) -> str:
+    summary = result.summary if result else {}
     guides, parts = summary.get("guides"), []
     if (summary.get("corrections") or {}).get("from_previous"):
         parts.append(_("The result has been corrected."))

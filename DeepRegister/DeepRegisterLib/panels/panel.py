@@ -13,6 +13,12 @@ from ..result import Result
 from .section import Section
 from .status import StatusSection
 
+NODE_EVENTS = (
+    "PointAddedEvent",
+    "PointRemovedEvent",
+    "PointPositionDefinedEvent",
+    "ImageDataModifiedEvent",
+)
 SEGMENT_EVENTS = ("SegmentAdded", "SegmentRemoved", "SegmentModified")
 FIRST, LAST = 100.0, -100.0  # observer priorities, around those of the node selectors
 
@@ -92,7 +98,7 @@ class Panel:
         """Also the inputs: placing one more landmark can enable a button."""
         wanted = {(self.parameters.node, vtk.vtkCommand.ModifiedEvent)}
         for node in self.parameters.nodes():
-            for name in ("PointAddedEvent", "PointRemovedEvent", "ImageDataModifiedEvent"):
+            for name in NODE_EVENTS:
                 if hasattr(node, name):
                     wanted.add((node, getattr(node, name)))
             if isSegmentation(node):

@@ -6,6 +6,7 @@ import qt
 import slicer
 
 from deepregister.errors import InputError
+from deepregister.settings import RegistrationSettings
 
 from ..i18n import _
 from ..jobs import Job
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from .main import RegistrationPanel
 
 REFERENCE, NAMES, CASE = "referenceFrame", "contourNames", "sequence_case_name"
-CHOSEN_SETTINGS = ("stiffness", "similarity", "device")
 
 
 class SequenceSection(TaskSection):
@@ -39,6 +39,7 @@ class SequenceSection(TaskSection):
         self.bindNodes("sequenceMask")
         self._contours = SegmentList(self, "contours", ui.contourList, NAMES, tickVisible=True)
         self.bindSignal(ui.referenceFrame, "currentIndexChanged(int)", self._onFrameChosen)
+        self.bindSettings(RegistrationSettings, "sequence_")
         self.bindValue(ui.sequence_case_name, CASE, "")
         self.bindValue(ui.sequence_reviewer, "reviewer", "")
         ui.openSequenceButton.connect("clicked()", self._open)
@@ -103,12 +104,7 @@ class SequenceSection(TaskSection):
 
     def _showFrames(self) -> None:
         sequence, combo = self.parameters.getNode("sequence"), self.ui.referenceFrame
-        titles = [
-            str(number)
-            if value == str(number)
-            else f"{number} ({sequence.GetIndexName()} {value}{sequence.GetIndexUnit()})"
-            for number, value in enumerate(indexValuesOf(sequence) if sequence else [])
-        ]
+        titles = _frameTitles(sequence) if sequence else []
         if titles != self._frameTitles:
             self._frameTitles = titles
             combo.clear()
@@ -161,10 +157,14 @@ class SequenceSection(TaskSection):
             self.run(lambda: self.logic.startLoading(path), show)
 
     def _start(self) -> Job:
-        settings = self.parameters.settings()
-        options = {name: getattr(settings, name) for name in CHOSEN_SETTINGS}
-        inverse = self.parameters.get("inverse", False)
-        return self.logic.start(**vars(self._inputs()), inverse=inverse, **options)
+        get = self.parameters.get
+        return self.logic.start(
+            **vars(self._inputs()),
+            inverse=get("inverse", False),
+            stiffness=self.ui.sequence_stiffness.currentData,
+            similarity=get("similarity", "auto"),
+            device=get("device", "auto"),
+        )
 
     def _present(self, result: SequenceResult) -> None:
         self._showScan(result.sequence)
@@ -195,3 +195,12 @@ class SequenceSection(TaskSection):
         if result and path:
             review = {"case_name": get(CASE, ""), "reviewer": get("reviewer", "")}
             self.run(lambda: self.logic.startReport(result, path, **review), openInBrowser)
+
+
+def _frameTitles(sequence: Node) -> list[str]:
+    """Frames count from 0, as in the messages and the report."""
+    name, unit = sequence.GetIndexName(), sequence.GetIndexUnit()
+    return [
+        value if value == str(number) else f"{number} ({name} {value}{unit})"
+        for number, value in enumerate(indexValuesOf(sequence))
+    ]
