@@ -1,0 +1,1 @@
+"""Segmentation from a few labelled scans: DeepAtlas, self-training and label fusion."""

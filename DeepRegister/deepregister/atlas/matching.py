@@ -1,0 +1,50 @@
+"""Refines a registration on what the segmentation network finds in the two scans."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..files.paths import PathLike
+from ..geometry.volume import Pair, Volume
+from ..refinement.recipes import ONE_MODALITY, Recipe
+from .segmenter import Segmenter, load_segmenter
+from .shares import WHOLE
+
+MAX_CHANNELS = 6
+INTENSITY_WEIGHT = 0.1
+
+
+def labelled_pair(model: PathLike, pair: Pair) -> Pair:
+    """The pair with the network's labels as channels, and faint intensities for all the rest."""
+    segmenter = load_segmenter(model, pair.fixed.values.device)
+    return replace(
+        pair, fixed=_channels(segmenter, pair.fixed), moving=_channels(segmenter, pair.moving)
+    )
+
+
+def labelled_recipe(usual: Recipe) -> Recipe:
+    return replace(ONE_MODALITY, similarity="mse", stiffness=usual.stiffness)
+
+
+def _channels(segmenter: Segmenter, scan: Volume) -> Volume:
+    on_cpu = Volume(scan.values.cpu(), scan.grid)
+    shares, codes = segmenter.shares(on_cpu, "the image"), _codes(segmenter.structures.classes)
+    found = codes[:, shares.first.long()].lerp_(
+        codes[:, shares.second.long()], shares.doubt / WHOLE
+    )
+    scan = scan.coarsened(shares.grid.finest_spacing_mm)
+    found = Volume(found.to(scan.values.device), shares.grid).on_grid(scan.grid).values
+    deviation, mean = torch.std_mean(scan.values)
+    return Volume(
+        torch.cat([found, (scan.values - mean) * (INTENSITY_WEIGHT / deviation)]), scan.grid
+    )
+
+
+def _codes(classes: int) -> torch.Tensor:
+    """A column for each class. Many classes share few channels, as random directions."""
+    if classes - 1 <= MAX_CHANNELS:
+        return torch.eye(classes)[1:]
+    codes = np.random.default_rng(0).normal(size=(MAX_CHANNELS, classes))
+    codes *= (np.arange(classes) > 0) / np.linalg.norm(codes, axis=0)
+    return torch.tensor(codes, dtype=torch.float32)
