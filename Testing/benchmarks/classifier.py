@@ -63,7 +63,7 @@ def thickness(folder):
 
 
 def still(folder):
-    """Identical scans are known to have no deformation, so noise is the harder test."""
+    """No motion, with and without noise of 5 in 255 grey levels."""
     rows, random = patients(), np.random.default_rng(0)
     train("moving = fixed", [row | {"moving": row["fixed"]} for row in rows], folder)
     for row in rows:

@@ -1,5 +1,6 @@
 """Where a deformation is measured: points in the fixed scan's regions and on their borders."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -48,12 +49,10 @@ class Anatomy:
     labelled: bool
 
     @classmethod
-    def of_labels(
-        cls, fixed: Image, labels: LabelMap, by_name: bool, wanted: Collection[str]
-    ) -> "Anatomy":
+    def of_labels(cls, fixed: Image, labels: LabelMap, wanted: Collection[str]) -> "Anatomy":
         """The `wanted` regions, as `region_names` calls them. Other labels count as outside."""
         grid, regions, borders = fixed.reoriented().grid, {}, {}
-        for names, codes in _layers(grid, labels, by_name, wanted):
+        for names, codes in _layers(grid, labels, wanted):
             for code, tight in enumerate(ndimage.find_objects(codes), 1):
                 if tight is None:
                     continue
@@ -66,7 +65,10 @@ class Anatomy:
                 for other, border in _borders(mask, near, code).items():
                     borders[f"{names[code]} | {names[other]}"] = border
         if missing := [name for name in wanted if name not in regions]:
-            raise InputError(f"the fixed scan has no {missing[0]}, which the classifier needs")
+            raise InputError(
+                f"the fixed scan has no {missing[0]}; the classifier needs segments named "
+                f"{', '.join(wanted)}, or else a label map like those of its training"
+            )
         return cls(grid, {name: regions[name] for name in wanted}, borders, labelled=True)
 
     @classmethod
@@ -89,33 +91,32 @@ class Anatomy:
         return [region.points_mm for region in self.regions.values()]
 
 
-def has_names(labels: LabelMap) -> bool:
-    return all(segment.name for segment in labels.segments)
-
-
-def region_names(fixed: Image, labels: LabelMap, by_name: bool) -> set[str]:
+def region_names(fixed: Image, labels: LabelMap) -> set[str]:
     """Of the segments that are large enough to measure, within the fixed scan."""
-    everything = [_name(segment, by_name) for segment in labels.segments]
+    everything = [_name(segment) for segment in labels.segments]
     return {
         names[code]
-        for names, codes in _layers(fixed.grid, labels, by_name, everything)
+        for names, codes in _layers(fixed.grid, labels, everything)
         for code, count in enumerate(np.bincount(codes[codes > 0]))
         if count >= LEAST_VOXELS
     }
 
 
-def _name(segment: Segment, by_name: bool) -> str:
-    return name_key(segment.name) if by_name and segment.name else f"label {segment.value}"
+def _name(segment: Segment) -> str:
+    """A named segment's value is only the order of drawing. Slicer calls label 3 Segment_3."""
+    name = name_key(segment.name) or str(segment.value)
+    numbered = re.fullmatch(r"(?:segment|label)?[ _]?(\d+)", name)
+    return f"label {int(numbered[1])}" if numbered else name
 
 
 def _layers(
-    grid: Grid, labels: LabelMap, by_name: bool, wanted: Collection[str]
+    grid: Grid, labels: LabelMap, wanted: Collection[str]
 ) -> Iterator[tuple[list[str], np.ndarray]]:
     """Each layer on `grid`, its wanted segments numbered from 1 in the order of their names."""
-    uses = Counter(_name(segment, by_name) for segment in labels.segments)
+    uses = Counter(_name(segment) for segment in labels.segments)
     if repeated := [name for name in wanted if uses[name] > 1]:
         raise InputError(f"several segments count as {repeated[0]!r}; give them distinct names")
-    segment_of = {_name(segment, by_name): segment for segment in labels.segments}
+    segment_of = {_name(segment): segment for segment in labels.segments}
     for number, layer in enumerate(labels.layers):
         names = sorted(name for name in wanted if uses[name] and segment_of[name].layer == number)
         if names:

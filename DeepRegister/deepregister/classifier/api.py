@@ -1,6 +1,7 @@
 """Classification, as the shell, Python and Slicer call it."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,7 @@ from ..geometry.image import Image
 from ..progress import Progress, silent
 from ..result import RegistrationResult
 from .cohort import Entry, read_entries, require
-from .deformation import Deformation
+from .deformation import STILL, Deformation
 from .model import Model, opened_model
 from .settings import THRESHOLD
 from .training import train_classifier
@@ -63,8 +64,9 @@ class Prediction:
 
         Above 0 a place ends up larger in the moving scan than it does in health.
         """
-        fixed = self.registration.fixed
-        return self._deformation and self._model.norm.departure(self._deformation, fixed)
+        if self._deformation is None:
+            return None
+        return self._model.norm.departure(self._deformation, self.registration.fixed)
 
     @cached_property
     def regions(self) -> list[RegionChange]:
@@ -118,7 +120,7 @@ def classify(
     entries = read_entries(table)
     output = None if output is None else Path(output).expanduser()
     map_files = [
-        maps and Path(maps).expanduser() / f"{entry.case.folder_name}_departure.nrrd"
+        Path(maps).expanduser() / f"{entry.case.folder_name}_departure.nrrd" if maps else None
         for entry in entries
     ]
     if output and (taken := [name for name in ADDED_COLUMNS if name in entries[0].row.cells]):
@@ -132,7 +134,7 @@ def classify(
         results = []
         for index, (entry, map_file) in enumerate(zip(entries, map_files, strict=True)):
             progress(f"pair {index + 1} of {len(entries)}", index / len(entries))
-            cells = _classify_entry(opened, entry, map_file or None)
+            cells = _classify_entry(opened, entry, map_file)
             results.append(
                 {"case": entry.case.name, **dict(zip(ADDED_COLUMNS, cells, strict=True))}
             )
@@ -154,7 +156,7 @@ def _predict(
     if not result.succeeded:
         return Prediction(None, result.message, result, labels, model, None)
     deformation = Deformation.of(result.transform, anatomy, model.reference)
-    notes = []
+    notes = [f"Check the scans: {STILL}."] * deformation.is_still
     if model.validation["auc"]["low"] <= 0.5:
         notes.append("This classifier was not shown to be better than chance.")
     if model.package_version != __version__:
@@ -169,16 +171,23 @@ def _predict(
 def _classify_entry(
     model: Model, entry: Entry, map_file: Path | None
 ) -> tuple[float | None, str, str]:
-    if map_file:  # an earlier run's map must not outlive a failure now
-        map_file.unlink(missing_ok=True)
     given = {role: entry.case.files[role] for role in model.procedure.needs}
     try:
         prediction = _predict(model, entry.scan("fixed"), entry.scan("moving"), given)
+        cells = prediction.probability, prediction.predicted, prediction.note
     except InputError as error:
-        return None, "", str(error)
-    if map_file and prediction.departure:
+        cells = None, "", without_folders(str(error), entry.case.files.values())
+    if map_file and cells[0] is not None and prediction.departure:
         write_image(prediction.departure, map_file)
-    return prediction.probability, prediction.predicted, prediction.note
+    elif map_file:  # an earlier run's map must not pass for this one's
+        map_file.unlink(missing_ok=True)
+    return cells
+
+
+def without_folders(message: str, files: Iterable[Path]) -> str:
+    for folder in sorted({str(path.parent) for path in files}, key=len, reverse=True):
+        message = message.replace(folder + os.sep, "")
+    return message
 
 
 def _write_predictions(path: Path, entries: list[Entry], results: list[dict[str, Any]]) -> None:

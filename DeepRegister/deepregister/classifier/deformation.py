@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry.grid import affine_matrix
+from ..geometry.grid import affine_matrix, apply_matrix
 from ..geometry.transform import Transform
 from .anatomy import Anatomy, Border
 from .frame import Frame, best_rotation
 
 LEAST_STRETCH = 0.02  # keeps the logarithm of a collapsed point finite
+LEAST_MOTION_VOXELS = 0.3  # root mean square
+STILL = f"the regions deform by under {LEAST_MOTION_VOXELS} voxel, which counts as not at all"
 MM_PER_CM = 10  # motion in centimetres is of the size of a strain
 BLOCKS_PER_AXIS = 3
 
@@ -30,14 +32,25 @@ class Deformation:
     @classmethod
     def of(cls, transform: Transform, anatomy: Anatomy, reference: np.ndarray) -> "Deformation":
         """`reference` is the layout of the regions that defines the frame's directions."""
-        frame, strains = Frame.around(anatomy.points_mm, reference), {}
+        fixed_mm = np.vstack(anatomy.points_mm)
+        moving_mm = transform.map_points(fixed_mm)
+        undo = _rigid_fit(moving_mm, fixed_mm)
+        voxels = (apply_matrix(undo, moving_mm) - fixed_mm) @ anatomy.grid.world_to_voxel[:3, :3].T
+        # What noise makes a registration find follows the anatomy, and would give that away.
+        # A whole voxel is real motion, even if only a small organ in a large scan has it.
+        squared = np.sum(voxels**2, axis=1)
+        is_noise = squared.mean() < LEAST_MOTION_VOXELS**2 and np.percentile(squared, 99.9) < 1
+        transform = Transform() if is_noise else transform.then(Transform.from_matrix(undo))
+        strains = {}
         for name, region in anatomy.regions.items():
             gradients = _gradients(transform, region.points_mm, anatomy)
             squares = np.linalg.eigvalsh(gradients @ gradients.swapaxes(1, 2))
             strains[name] = np.log(np.maximum(squares, LEAST_STRETCH**2)) / 2
-        fixed_mm = np.vstack(anatomy.points_mm)
-        undo = _rigid_fit(transform.map_points(fixed_mm), fixed_mm)
-        return cls(anatomy, frame, transform.then(Transform.from_matrix(undo)), strains)
+        return cls(anatomy, Frame.around(anatomy.points_mm, reference), transform, strains)
+
+    @property
+    def is_still(self) -> bool:
+        return not self.transform.steps
 
     def statistics(self) -> dict[str, float]:
         """Medians and interquartile ranges, by name. All are 0 without a deformation."""
@@ -48,7 +61,7 @@ class Deformation:
             samples[f"{name}: lengthening"] = strains[:, 2]
         for name, border in self.anatomy.borders.items():
             samples |= {f"{name}: {kind}": each for kind, each in self._across(border).items()}
-        statistics = {}
+        statistics: dict[str, float] = {}
         for name, values in samples.items():
             low, median, high = np.percentile(values, [25, 50, 75]).tolist()
             statistics |= {f"{name}, median": median, f"{name}, spread": high - low}

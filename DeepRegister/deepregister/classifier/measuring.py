@@ -13,7 +13,7 @@ from ..geometry.transform import Affine, DisplacementField, Transform
 from ..networks.archive import Archive, model_file
 from ..progress import Progress
 from ..training.cache import KIND, ScanCache
-from .anatomy import has_names, region_names
+from .anatomy import region_names
 from .cohort import Entry
 from .deformation import Deformation
 from .frame import layout
@@ -37,7 +37,8 @@ class CohortReader:
     cache: ScanCache
 
     def survey(self, progress: Progress) -> Survey:
-        procedure, found, is_flat = self.procedure, [], None
+        procedure, is_flat = self.procedure, None
+        found: list[set[str]] = []
         for entry in self._announced("reading pair", progress):
             with entry.blamed():
                 fixed = entry.scan("fixed")
@@ -45,9 +46,7 @@ class CohortReader:
                     raise InputError("single slices and volumes cannot share a classifier")
                 is_flat = fixed.grid.is_flat
                 if labels := self._labels(entry, fixed):
-                    if not found:
-                        procedure = replace(procedure, by_name=has_names(labels))
-                    found.append(region_names(fixed, labels, procedure.by_name))
+                    found.append(region_names(fixed, labels))
                     if not set.intersection(*found):
                         raise InputError(
                             "it has none of the regions that the rows above share (segments go by "
@@ -74,7 +73,7 @@ class CohortReader:
                 fixed = entry.scan("fixed")
                 anatomy = survey.procedure.anatomy(fixed, self._labels(entry, fixed))
                 transform = self._transform(entry, fixed)
-            yield transform and Deformation.of(transform, anatomy, survey.reference)
+            yield Deformation.of(transform, anatomy, survey.reference) if transform else None
 
     def _announced(self, doing: str, progress: Progress) -> Iterator[Entry]:
         for index, entry in enumerate(self.entries):

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from ..evaluation.truth import placed_labels
 from ..files.labels import LabelMap, LabelSource
 from ..files.presets import with_values
 from ..geometry.image import Image
-from ..geometry.transform import Transform
 from ..networks.archive import model_file
 from ..networks.weights import Arrays
 from ..progress import Progress, silent
@@ -32,7 +31,6 @@ class Procedure:
     source: str  # of the regions: labels, atlas or blocks
     atlas: str = ""
     regions: tuple[str, ...] = ()
-    by_name: bool = False  # whether segments are known by their names, or by their values
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -44,11 +42,7 @@ class Procedure:
     ) -> RegistrationResult:
         """Labels are not passed on: they never steer the registration."""
         steering = {role: given[role] for role in self.steering}
-        result = register(fixed, moving, self.registration, **steering, progress=progress)
-        if fixed.grid.matches(moving.grid) and np.array_equal(fixed.voxels, moving.voxels, True):
-            # All that was found is jitter, which follows the anatomy and would give that away.
-            return replace(result, transform=Transform.from_matrix(np.eye(4), fixed.dimension))
-        return result
+        return register(fixed, moving, self.registration, **steering, progress=progress)
 
     def labels(self, fixed: Image, given: LabelSource | None) -> LabelMap | None:
         """The atlas's if there is one, and else the `given` ones."""
@@ -61,7 +55,7 @@ class Procedure:
     def anatomy(self, fixed: Image, labels: LabelMap | None) -> Anatomy:
         if labels is None or self.source == "blocks":
             return Anatomy.of_image(fixed)
-        return Anatomy.of_labels(fixed, labels, self.by_name, self.regions)
+        return Anatomy.of_labels(fixed, labels, self.regions)
 
     def settings_for_the_record(self) -> dict[str, Any]:
         values = asdict(self.registration)
@@ -74,7 +68,6 @@ class Procedure:
             "steering": self.steering,
             "source": self.source,
             "regions": self.regions,
-            "by_name": self.by_name,
         }
         networks = {"network": self.registration.model, "atlas": self.atlas}
         return description, {
@@ -98,5 +91,4 @@ class Procedure:
                 description["source"],
                 files.get("atlas", ""),
                 tuple(description["regions"]),
-                description["by_name"],
             )

@@ -20,6 +20,7 @@ from ..settings import RegistrationSettings
 from ..training.cache import ScanCache
 from ..training.updates import OnUpdate, ShouldStop, Update
 from .cohort import Entry, check_size, read_diagnoses, read_entries, require
+from .deformation import STILL
 from .departure import Norm, local_volume_change
 from .measuring import CohortReader, Survey
 from .model import METHODS, TASK, Classifier, Model
@@ -83,6 +84,7 @@ class _Measured:
     statistics: list[str]
     thickness_mm: np.ndarray
     norm: Norm
+    notes: list[str]
 
 
 def train_classifier(
@@ -153,8 +155,8 @@ def train_classifier(
         asdict(validation),
     )
     probabilities = dict(zip(measured.pairs.tolist(), held_out.mean(axis=0).tolist(), strict=True))
-    notes = survey.notes + _left_out(entries, probabilities)
-    with atomic_folder(output.parent, last=output.name) as staging:
+    notes = survey.notes + measured.notes
+    with atomic_folder(output.parent) as staging:
         model.write(staging / output.name)
         write_report(staging / report.name, model, validation, measured.inputs, diagnoses, notes)
         _write_held_out(staging / held_out_table.name, entries, settings.target, probabilities)
@@ -188,10 +190,13 @@ def _measure(
     progress: Progress,
 ) -> _Measured:
     pairs, fields, statistics, thickness_mm, healthy = [], [], [], [], []
+    unmatched_lines, still = [], 0
     for index, deformation in enumerate(reader.deformations(survey, progress)):
         if deformation is None:
+            unmatched_lines.append(str(reader.entries[index].row.line))
             continue
         pairs.append(index)
+        still += deformation.is_still
         if settings.method == "published":
             fields.append(deformation.displacements(settings.lattice))
         else:
@@ -200,13 +205,16 @@ def _measure(
         thickness_mm.append(grid.spacing_mm[np.array(grid.shape) > 1].max())
         if not diagnoses.diseased[index]:
             healthy.append(local_volume_change(deformation))
-    matched = np.array(pairs, int)
-    unmatched = len(reader.entries) - len(pairs)
+    matched, unmatched = np.array(pairs, int), len(unmatched_lines)
     check_size(diagnoses[matched], f"the scans of {unmatched} pairs did not match, which leaves")
     # Whether a border exists is a matter of anatomy, so only those of all patients may count.
     names = sorted(set.intersection(*map(set, statistics))) if statistics else []
-    inputs = np.array(fields or [[each[name] for name in names] for each in statistics])
-    return _Measured(matched, inputs, names, np.array(thickness_mm), Norm.of(healthy))
+    rows = [np.array([each[name] for name in names]) for each in statistics]
+    notes = [f"Left out, as their scans did not match: line {', '.join(unmatched_lines)}."]
+    notes = notes * bool(unmatched) + [f"In {still} pairs {STILL}."] * bool(still)
+    return _Measured(
+        matched, np.array(fields or rows), names, np.array(thickness_mm), Norm.of(healthy), notes
+    )
 
 
 def _card(
@@ -225,11 +233,6 @@ def _card(
         validation=" ".join(validation.lines()),
         notes=settings.notes,
     )
-
-
-def _left_out(entries: Sequence[Entry], probabilities: dict[int, float]) -> list[str]:
-    lines = [str(entry.row.line) for n, entry in enumerate(entries) if n not in probabilities]
-    return [f"Left out, as their scans did not match: line {', '.join(lines)}."] * bool(lines)
 
 
 def _write_held_out(

@@ -17,7 +17,7 @@ SQUEEZE = Transform.from_matrix(np.diag([0.8, 0.8, 1, 1]))
 
 
 def anatomy_of(labels, names=NAMES):
-    return Anatomy.of_labels(labels, LabelMap.from_image(labels), False, names)
+    return Anatomy.of_labels(labels, LabelMap.from_image(labels), names)
 
 
 def measured(transform, anatomy, reference=None):
@@ -41,8 +41,8 @@ def test_a_squeezed_cylinder_has_its_known_strains_whatever_its_size(radius_mm):
 
 def test_how_the_patient_lay_in_either_scan_does_not_matter():
     labels = heart(0, 1)[2]
-    labels.voxels[:, :14][labels.voxels[:, :14] == 1] = 0  # the regions' centres now give a line
-    transform, turn = bent_transform(GRID), affine_matrix(rotation(0, 0, 120), [30, -5, 8])
+    labels.voxels[:, :19] &= 2  # an arc is left of the wall, which gives a direction
+    transform, turn = bent_transform(GRID, 4), affine_matrix(rotation(0, 0, 120), [30, -5, 8])
     turned = Image(labels.voxels, Grid(GRID.shape, turn @ GRID.voxel_to_world))
     moved = Transform.from_matrix(affine_matrix(rotation(20, 5, -40), [9, 9, 9]))
     chain = Transform.from_matrix(np.linalg.inv(turn)).then(transform).then(moved)
@@ -57,8 +57,8 @@ def test_a_cropped_segmentation_with_names_and_other_values_gives_the_same():
     fixed, _, labels = heart(0, 1)
     voxels = np.array([0, 9, 4], np.uint8)[labels.voxels[:, 5:-5, 5:-5]]
     layer = Image(voxels, GRID.region((0, 5, 5), voxels.shape))
-    segmentation = LabelMap((layer,), (Segment(4, name="Label 2"), Segment(9, name="LABEL  1")))
-    named, transform = Anatomy.of_labels(fixed, segmentation, True, NAMES), bent_transform(GRID)
+    segmentation = LabelMap((layer,), (Segment(4, name="Label 2"), Segment(9, name="Segment_1")))
+    named, transform = Anatomy.of_labels(fixed, segmentation, NAMES), bent_transform(GRID, 4)
     expected = measured(transform, anatomy_of(labels)).statistics()
     assert measured(transform, named).statistics() == pytest.approx(expected)
 
@@ -69,6 +69,14 @@ def test_without_labels_the_regions_are_blocks(slices, blocks):
     found = measured(SQUEEZE, Anatomy.of_image(fixed)).statistics()
     changes = [value for name, value in found.items() if "volume change, median" in name]
     assert changes == pytest.approx([np.log(0.64)] * blocks)
+
+
+def test_a_named_segment_is_not_taken_for_the_label_of_its_value():
+    fixed, _, labels = heart(0, 1)
+    drawn = LabelMap((labels,), (Segment(1, name="Wall"), Segment(2, name="Cavity")))
+    assert list(Anatomy.of_labels(fixed, drawn, ["cavity"]).borders) == ["cavity | outside"]
+    with pytest.raises(InputError, match="needs segments named label 1, label 2"):
+        Anatomy.of_labels(fixed, drawn, NAMES)
 
 
 def test_a_missing_region_is_named():

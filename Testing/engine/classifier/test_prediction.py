@@ -80,6 +80,6 @@ def test_the_shell_trains_and_then_adds_a_column(trained, hearts, tmp_path, caps
     assert (a["Z score (mm)"], c["ID"]) == ("-1.5", "'=c")
     assert float(a["probability"]) < 0.5 < float(c["probability"])
     assert b["probability"] == ""
-    assert "pairs.csv" in b["classifier_note"]
+    assert b["classifier_note"].startswith("pairs.csv")
     assert read_image(tmp_path / "maps" / "a_departure.nrrd").grid.matches(GRID)
     assert main(command) == 2

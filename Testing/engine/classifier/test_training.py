@@ -1,18 +1,28 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors import safe_open
 
-from deepregister import InputError, RegistrationSettings, classify_pair, train_classifier
+from deepregister import (
+    InputError,
+    RegistrationSettings,
+    classify_pair,
+    train_atlas,
+    train_classifier,
+    train_registration,
+)
+from deepregister.atlas.example import EXAMPLE_SETTINGS as ATLAS_SETTINGS
 from deepregister.classifier.cohort import read_diagnoses, read_entries
 from deepregister.classifier.procedure import Procedure
 from deepregister.files.images import write_image
 from deepregister.files.tables import read_table
 from deepregister.geometry.image import Image
 from deepregister.networks.archive import read_archive
+from deepregister.training.example import EXAMPLE_SETTINGS
 from engine.classifier.hearts import GRID, heart, write_cohort
 
 
@@ -63,6 +73,7 @@ def test_without_motion_the_labels_give_nothing_away(train, changed, options):
     table = changed(lambda rows: [row | {"moving": row["fixed"]} for row in rows])
     summary = train(table, **options)
     assert summary["validation"]["auc"]["value"] == 0.5
+    assert "In 20 pairs the regions deform by under" in summary["message"]
     assert "NOT shown to be better than chance" in summary["message"]
 
 
@@ -78,20 +89,35 @@ def test_the_published_network_learns_and_is_stored(train, changed):
     assert healthy < 0.5 < weak
 
 
-def test_slices_without_labels_and_with_other_registration_settings(tmp_path):
+def test_slices_without_labels_are_later_registered_as_in_training(tmp_path):
     grid = GRID.region((0, 0, 0), (1, 28, 28))
+    table, network = write_cohort(tmp_path, grid), tmp_path / "network"
+    train_registration(table, network, replace(EXAMPLE_SETTINGS, steps=1, label_weight=0))
     summary = train_classifier(
-        write_cohort(tmp_path, grid),
+        table,
         tmp_path / "model",
-        registration=RegistrationSettings(start="headers", stiffness="soft"),
+        registration=RegistrationSettings(start="headers", stiffness="soft", model=str(network)),
         **{"target": "Group", "healthy": "Normal", "regions": "blocks", "repeats": 1, "folds": 2},
     )
     assert summary["validation"]["auc"]["value"] > 0.9
+    network.unlink()
     prediction = classify_pair(*heart(50, 0.94, grid=grid)[:2], summary["model"])
     assert prediction.predicted == "diseased"
     assert prediction.registration.settings.stiffness == "soft"
+    assert "network" in [stage.name for stage in prediction.registration.outcome.stages]
     with pytest.raises(InputError, match="trained on single slices, but these are volumes"):
         classify_pair(*heart(50, 0.8)[:2], summary["model"])
+
+
+def test_the_atlas_that_finds_the_regions_travels_within_the_model(train, changed, tmp_path):
+    atlas = tmp_path / "Doe-atlas"
+    train_atlas(changed(lambda rows: rows[9:11]), atlas, replace(ATLAS_SETTINGS, steps=10))
+    summary = train(changed(each(fixed_labels="")), atlas=atlas)
+    assert summary["validation"]["auc"]["value"] > 0.9
+    atlas.unlink()
+    assert b"Doe-" not in Path(summary["model"]).read_bytes()
+    prediction = classify_pair(*heart(50, 0.94, 13)[:2], summary["model"])
+    assert (prediction.predicted, len(prediction.regions)) == ("diseased", 2)
 
 
 def test_a_stopped_run_keeps_its_registrations(hearts, tmp_path, monkeypatch):
