@@ -15,7 +15,7 @@ from .files.transforms import TransformSource, check_dimensions
 from .progress import Progress, silent
 from .result import RegistrationResult
 from .settings import RegistrationSettings
-from .steering import read_corrections, with_its_guides
+from .steering import read_corrections, with_its_history
 
 
 def register(
@@ -23,6 +23,8 @@ def register(
     moving: ImageSource,
     settings: RegistrationSettings | None = None,
     *,
+    fixed_frame: int | None = None,
+    moving_frame: int | None = None,
     fixed_mask: LabelSource | None = None,
     moving_mask: LabelSource | None = None,
     initial: TransformSource | None = None,
@@ -38,7 +40,8 @@ def register(
     """Align `moving` with `fixed`. Each is a path, a SimpleITK image or an `Image`.
 
     `options` replace single fields of `settings`: `until="rigid"`, `model=...`, `refine=False`,
-    `network_only=True` and so on. `initial` maps fixed points to moving points.
+    `network_only=True` and so on. `initial` maps fixed points to moving points. `fixed_frame`
+    and `moving_frame` pick a frame of a 4D scan, from 0.
 
     A correction goes on from the transform `previous`. With or without one, `box` confines the
     match, `rigid_structures` stay rigid (both on the fixed scan), and the guides are brought
@@ -51,8 +54,9 @@ def register(
         raise InputError("a correction starts from the previous result; leave the initial one out")
     if rigid_structures is not None and settings.until == "affine":
         raise InputError("an affine stretches rigid structures too; choose rigid or deformable")
-    fixed_image, moving_image = as_image(fixed), as_image(moving)
-    start = None if initial is None else with_its_guides(initial)
+    fixed_image = as_image(fixed, fixed_frame, "fixed_frame =")
+    moving_image = as_image(moving, moving_frame, "moving_frame =")
+    start = None if initial is None else with_its_history(initial)
     check_dimensions(start, fixed_image.dimension, moving_image.dimension)
     masks = (
         None if fixed_mask is None else as_mask(fixed_mask),
@@ -101,7 +105,11 @@ def load_result(
     transform: TransformSource, fixed: ImageSource, moving: ImageSource
 ) -> RegistrationResult:
     """A transform found earlier or by another tool, ready to be evaluated and reported."""
-    found, fixed_image, moving_image = with_its_guides(transform), as_image(fixed), as_image(moving)
+    found, fixed_image, moving_image = (
+        with_its_history(transform),
+        as_image(fixed),
+        as_image(moving),
+    )
     check_dimensions(found, fixed_image.dimension, moving_image.dimension)
     inputs = _paths(fixed=fixed, moving=moving, transform=transform)
     return RegistrationResult(fixed_image, moving_image, found, inputs=inputs)

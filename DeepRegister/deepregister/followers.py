@@ -72,7 +72,7 @@ def _read(path: Path, fixed: Image, moving: Image, coordinates: str | None) -> F
         _check_near(probes.points_mm(), moving, path)
     if suffix not in images.VOLUME_ENDINGS or images.rectangular(grid) is not grid:
         name = (stem if suffix[1:].replace(".", "").isalpha() else name) + ".nrrd"
-    return Follower(path, name, partial(_write_image, image, grid))
+    return Follower(path, name, partial(_write_image, images.read_colors(path) or [image], grid))
 
 
 def _check_near(points_mm: np.ndarray, moving: Image, path: Path) -> None:
@@ -129,5 +129,6 @@ def _write_labels(given: labels.LabelMap, grid: Grid, transform: Transform, path
     labels.write_labels(warp_labels(given, transform, grid), path)
 
 
-def _write_image(image: Image, grid: Grid, transform: Transform, path: Path) -> None:
-    images.write_image(warp_image(image, transform, grid, looks_like_labels(image)), path)
+def _write_image(channels: list[Image], grid: Grid, transform: Transform, path: Path) -> None:
+    nearest = all(map(looks_like_labels, channels))
+    images.write_channels([warp_image(item, transform, grid, nearest) for item in channels], path)

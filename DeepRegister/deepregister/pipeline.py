@@ -12,14 +12,12 @@ from .corrections import NO_CORRECTIONS, Corrections, resumable
 from .geometry.image import Image
 from .geometry.transform import Transform
 from .geometry.volume import Pair
-from .outcome import GuideFit, Outcome, StageOutcome
+from .outcome import Outcome, StageOutcome
 from .preparation import choose_device, prepare, prewarped
 from .progress import Progress, silent
 from .refinement.export import exported
 from .refinement.recipes import choose_recipe
 from .refinement.refine import refine
-from .rigid.fitting import nearest_rigid
-from .rigid.matching import matching_of
 from .rigid.stages import refine_affine, refine_rigid
 from .rigid.start import find_start, given_start
 from .rigid.verdict import judge
@@ -98,13 +96,13 @@ def run_on_pair(
         kept = Transform(initial.steps)
         pair, initial = prewarped(pair, initial), Transform.from_matrix(np.eye(4))
     whole, pair = pair, corrections.confined(pair)
-    if corrections.previous is not None:
+    if corrections.previous and settings.until == "deformable":
         initial = corrections.previous
-        if settings.until != "deformable":
-            initial = Transform.from_matrix(nearest_rigid(matching_of(pair), initial))
-        else:
-            done = {"fcm", "rigid", "affine", *["network"] * (not initial.is_linear)}
-            names = [name for name in names if name not in done]
+        names = [name for name in names if name not in STAGES[:-1]]
+        if "network" in names and not initial.is_linear:
+            names.remove("network")
+    else:
+        initial = initial or corrections.pose_to_correct(pair)
     if corrections.constraints or not names:
         names.append("corrections")
 
@@ -132,24 +130,29 @@ def run_on_pair(
             present = corrections.previous and resumable(whole, transform)
             transform = present or transform
             recipe = choose_recipe(whole, transform.matrix, settings.similarity, settings.stiffness)
-            similarity = recipe.similarity
-            transform = refine(
-                pair, transform, recipe, _within(name, progress), corrections.constraints
-            )
-            transform = corrections.merged(present, transform) if present else transform
+            matched = pair
+            if model and model.segments and settings.model:
+                from .atlas.matching import labelled_pair, labelled_recipe
+
+                matched, recipe = labelled_pair(settings.model, pair), labelled_recipe(recipe)
+            similarity, report = recipe.similarity, _within(name, progress)
+            transform = refine(matched, transform, recipe, report, corrections.constraints)
+            if present:
+                transform = corrections.merged(present, transform, settings.stiffness)
         else:
             transform = exported(transform, pair.fixed.grid, device)
             transform = corrections.enforced(pair, transform, affine="affine" in names)
         result = exported(transform.then(kept), pair.fixed.grid, device)
-        result = replace(result, dimension=dimension, guides_mm=corrections.steered_mm(given))
+        result = corrections.recorded(
+            replace(result, dimension=dimension), given, settings.stiffness
+        )
         stages.append(StageOutcome(name, result, time.perf_counter() - began))
 
     verdict = judge(whole, transform)
     if corrections.box and not verdict.succeeded:  # a local fit may well spoil the rest
         verdict = judge(pair, transform)
     guides = corrections.guide_fit(pair, result)
-    if guides and not guides.met:
-        notes += (_missed_guides_note(guides, result.is_linear),)
+    notes += corrections.shortfalls(pair, result)
     return Outcome(
         result, tuple(stages), verdict, start.fcm, similarity, str(device), notes, guides
     )
@@ -167,12 +170,3 @@ def _stage_names(settings: RegistrationSettings) -> list[str]:
 def _within(stage: str, progress: Progress) -> Callable[[float], None]:
     done = SHARE_DONE_BEFORE[stage]
     return lambda fraction: progress(stage, done + (1 - done) * fraction)
-
-
-def _missed_guides_note(guides: GuideFit, linear: bool) -> str:
-    cause = (
-        "A linear transform cannot come closer to them all."
-        if linear
-        else "Coming closer would fold tissue or bend a rigid structure: check the pairs' order."
-    )
-    return f"A guide is missed by {guides.largest_miss_mm:.1f} mm, over half a voxel. {cause}"

@@ -146,6 +146,7 @@ class RegistrationResult:
             "notes": [*(self.outcome.notes if self.outcome else ()), *evaluation.notes],
             "corrections": self.corrections.to_dict(),
             "guides": self._guides(),
+            "stiffness": self.transform.stiffness,
             "linear": self.transform.is_linear,
             "affine_lps": self.transform.matrix.tolist(),
             "outside_value": background(self.moving),

@@ -37,7 +37,7 @@ def read_corrections(
     moving_guides: LandmarkSource | None,
     coordinates: str | None,
 ) -> Corrections:
-    present = None if previous is None else with_its_guides(previous)
+    present = None if previous is None else with_its_history(previous)
     check_dimensions(present, fixed.dimension, moving.dimension)
     grids = fixed.grid, moving.grid
     pairs = pair_landmarks(fixed_guides, moving_guides, *grids, coordinates, kind="guide")
@@ -53,18 +53,19 @@ def read_corrections(
     )
 
 
-def with_its_guides(source: TransformSource) -> Transform:
-    """A transform file cannot say which points steered it, but the `result.json` beside it can."""
+def with_its_history(source: TransformSource) -> Transform:
+    """A transform file cannot say what steered it, but the `result.json` beside it can."""
     transform = as_transform(source)
     if not isinstance(source, str | os.PathLike) or Path(source).name != results.TRANSFORM:
         return transform
     summary = Path(source).expanduser().with_name(results.SUMMARY)
     match read_json(summary) if summary.is_file() else None:
-        case {"guides": {"steered_mm": points}}:
+        case {"guides": guides, "stiffness": str(stiffness)}:
             try:
-                return replace(transform, guides_mm=np.array(points, float).reshape(-1, 3))
-            except (TypeError, ValueError):
+                points_mm = np.array(guides["steered_mm"] if guides else [], float).reshape(-1, 3)
+            except (LookupError, TypeError, ValueError):
                 raise InputError(f"{summary} is damaged: its guides are no points") from None
+            return replace(transform, guides_mm=points_mm, stiffness=stiffness)
     return transform
 
 

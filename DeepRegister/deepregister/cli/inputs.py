@@ -57,11 +57,11 @@ def structures_of(
 def read_chain(options: Namespace) -> "Transform":
     """TRANSFORM, and after it each --then."""
     from ..files.transforms import check_dimensions  # these bring in torch
-    from ..steering import with_its_guides
+    from ..steering import with_its_history
 
-    chain = with_its_guides(options.transform)
+    chain = with_its_history(options.transform)
     for path in options.then:
-        later = with_its_guides(path)
+        later = with_its_history(path)
         check_dimensions(later, chain.dimension)
         chain = chain.then(later)
     return chain

@@ -33,11 +33,11 @@ def run(options: Namespace) -> int:
         from ..api import register
         from ..followers import read_followers
         from ..result import output_names
-        from ..steering import with_its_guides
+        from ..steering import with_its_history
 
         with libraries_muted():
             starts = [
-                path and with_its_guides(path) for path in (options.initial, options.previous)
+                path and with_its_history(path) for path in (options.initial, options.previous)
             ]
             followers = read_followers(
                 options.also_move, case.fixed, case.moving, options.coordinates

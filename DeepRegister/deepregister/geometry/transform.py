@@ -87,11 +87,13 @@ class Transform:
 
     `dimension` is 2 between images from 2D files, so that the exported transform fits them.
     `guides_mm` holds the fixed points that steered it, on which no error may be reported.
+    `stiffness` is the setting that made it, by which a correction tells whether that has changed.
     """
 
     steps: tuple[Step, ...] = ()
     dimension: int = 3
     guides_mm: np.ndarray = dataclasses.field(default_factory=lambda: np.empty((0, 3)))
+    stiffness: str = "normal"
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray, dimension: int = 3) -> "Transform":
@@ -109,6 +111,13 @@ class Transform:
             if isinstance(step, Affine):
                 product = step.matrix @ product
         return product
+
+    @property
+    def field(self) -> DisplacementField:
+        """The field of a transform in the exported form."""
+        field, _ = self.steps
+        assert isinstance(field, DisplacementField)
+        return field
 
     def then(self, later: "Transform") -> "Transform":
         """`later(self(p))`."""

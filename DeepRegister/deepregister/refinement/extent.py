@@ -50,5 +50,5 @@ def cropped_to_overlap(pair: Pair, matrix: np.ndarray) -> Pair:
         z, y, x = map(slice, start, stop)
         return Volume(volume.values[:, z, y, x].contiguous(), grid.region(start, stop - start))
 
-    mask = None if pair.fixed_mask is None else cropped(pair.fixed_mask)
+    mask = None if pair.fixed_mask is None else cropped(pair.fixed_mask.resized(grid.shape))
     return replace(pair, fixed=cropped(pair.fixed), fixed_mask=mask)

@@ -10,7 +10,7 @@ from ..geometry.transform import Transform
 from ..primitives import sample
 
 REACH_PER_MISS = 1.5  # a Gaussian this much wider than it is high squeezes tissue by 40 % at most
-LEAST_REACH_VOXELS = 3.0
+LEAST_REACH_VOXELS = 1.5
 NARROWEST_VOXELS = 0.5
 
 

@@ -18,6 +18,8 @@ from .recipes import Recipe, for_same_anatomy, shows_same_anatomy
 from .regularity import smoothing_share
 
 SHARE_LIFETIME_STEPS = 4
+# A guide first takes its surroundings along. Then it holds less, so that the images settle those.
+HOLDING_REACH = 0.5
 
 
 def refine(
@@ -42,8 +44,11 @@ def refine(
         field, grid = regridded(field, grid, level.field_grid, cubic=True), level.field_grid
         level_recipe = recipe.scaled(level.spacing_mm, levels[-1].spacing_mm)
         finest = level is levels[-1] and not recipe.across_modalities
-        constrained = constraints.on(grid, transform, field.device, exact=level is levels[-1])
-        field = constrained(field)
+        if level is levels[0]:
+            field = constraints.on(grid, transform, field.device, exact=False)(field)
+        constrained = constraints.on(
+            grid, transform, field.device, exact=level is levels[-1], reach=HOLDING_REACH
+        )
         images = LevelImages(pair, level, matrix, field)
         if finest and shows_same_anatomy(images):
             level_recipe = for_same_anatomy(level_recipe)

@@ -78,7 +78,7 @@ def _sequence(parser: argparse.ArgumentParser) -> None:
     text = "One file for each frame, in order, to measure the error. They never steer."
     parser.add_argument("--landmarks", type=path, nargs="+", default=[], metavar="FILE", help=text)
     add_coordinates(parser)
-    add_settings(parser, Review)
+    add_settings(parser, Review, "review")
     _add_registration_settings(parser)
 
 
@@ -91,7 +91,7 @@ def _add_checks(parser: argparse.ArgumentParser) -> None:
     add_truth(parser)
     text = "Register the other way too, and map where the two disagree. Takes twice as long."
     parser.add_argument("--consistency", action="store_true", help=text)
-    add_settings(parser, Review)
+    add_settings(parser, Review, "review")
 
 
 def _add_registration_settings(parser: argparse.ArgumentParser) -> None:
