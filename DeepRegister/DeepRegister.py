@@ -84,7 +84,14 @@ class DeepRegisterTest(ScriptedLoadableModuleTest):
         selftests.prepare(self)
 
     def runTest(self) -> None:
-        for test in (self.test_affine, self.test_cnn, self.test_pyramid, self.test_deformable):
+        for test in (
+            self.test_affine,
+            self.test_cnn,
+            self.test_pyramid,
+            self.test_deformable,
+            self.test_correction,
+            self.test_sequence,
+        ):
             self.setUp()
             test()
         self.delayDisplay("DeepRegister's tests passed")
@@ -100,3 +107,9 @@ class DeepRegisterTest(ScriptedLoadableModuleTest):
 
     def test_deformable(self) -> None:
         self.checks.checkDeformable(self)
+
+    def test_correction(self) -> None:
+        self.checks.checkCorrection(self)
+
+    def test_sequence(self) -> None:
+        self.checks.checkSequence(self)

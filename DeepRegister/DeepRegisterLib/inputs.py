@@ -72,6 +72,20 @@ class Inputs:
 
     def check(self) -> None:
         """Raise `InputError` for what can be told without reading the voxels."""
+        self.checkPair()
+        self._checkGuides()
+        if self.keepRigid and self.keepRigid in (
+            self.movingLabels,
+            self.movingMask,
+            *self.alsoMove,
+        ):
+            message = _('Rigid structures belong on the fixed scan, but "{name}" moves.')
+            raise InputError(message.format(name=self.keepRigid.GetName()))
+        if self.keepRigid and self.rigidNames is not None and not self.rigidNames:
+            raise InputError(_("Tick the structures to keep rigid."))
+
+    def checkPair(self) -> None:
+        """`check`, for a job that needs no corrections, which the user may be editing."""
         if self.fixed is None:
             raise InputError(_("Choose the fixed scan."))
         if self.moving is None:
@@ -83,16 +97,6 @@ class Inputs:
         checkVolume(self.fixed)
         checkVolume(self.moving)
         self.checkFollowers()
-        self._checkGuides()
-        if self.keepRigid and self.keepRigid in (
-            self.movingLabels,
-            self.movingMask,
-            *self.alsoMove,
-        ):
-            message = _('Rigid structures belong on the fixed scan, but "{name}" moves.')
-            raise InputError(message.format(name=self.keepRigid.GetName()))
-        if self.keepRigid and self.rigidNames is not None and not self.rigidNames:
-            raise InputError(_("Tick the structures to keep rigid."))
         if self.fixedLandmarks:
             self._checkLandmarks(self.fixedLandmarks, self.movingLandmarks)
 

@@ -48,6 +48,7 @@ def writeUncorrected(result: Result, transform: Node) -> None:
     name = _("{transform}: before the correction").format(transform=transform.GetName())
     node = result.output("uncorrected", "vtkMRMLTransformNode", name)
     node.CopyContent(transform)
+    node.SetAndObserveTransformNodeID(transform.GetTransformNodeID())
     setScans(node, result.inputs.fixed, result.inputs.moving)
     rememberScan(node, result.inputs.moving)
 

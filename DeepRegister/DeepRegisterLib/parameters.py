@@ -66,7 +66,6 @@ class Parameters:
             for role in CLASSES:
                 if sideOf(role) in (side, "") or role in CORRECTIONS:
                     self.setNode(role, None)
-            self.set("case_name", "")
             if side == "moving":
                 self.setNodes(FOLLOWERS, ())
         self.setNode(side, node)
@@ -87,9 +86,9 @@ class Parameters:
             self.setNode(role, getattr(inputs, role))
         self.setNodes(FOLLOWERS, inputs.alsoMove)
         self.set(RIGID_NAMES, inputs.rigidNames)
-        self.set("case_name", "")
 
     def review(self) -> Review:
+        """Without the case's name, which stays with its result."""
         return Review(**{f.name: self.get(f.name, f.default) for f in fields(Review)})
 
     def settings(self) -> RegistrationSettings:

@@ -170,6 +170,7 @@ class Placement:
             for side, parent in parents.items()
             for role, node in self.inputs.byRole().items()
             if sideOf(role) == side
+            and role != "box"
             and node.GetParentTransformNode() is not parent
             and not self._followsResult(role)
         ]

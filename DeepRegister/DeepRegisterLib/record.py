@@ -13,6 +13,11 @@ KIND_ATTRIBUTE = "DeepRegister.Kind"
 OUTPUT_PREFIX = "Output_"
 SUMMARY = "Summary"
 SEQUENCE_KIND = "Sequence"
+SCAN_ROLES = {  # of each kind of record, the nodes without which it describes nothing
+    "Registration": ("fixed", "moving"),
+    "Alignment": ("fixed", "moving"),
+    SEQUENCE_KIND: ("sequence",),
+}
 
 
 def recordNodes(scene: Scene) -> list[Node]:
@@ -34,14 +39,9 @@ def forgetDeletedScans(scene: Scene) -> None:
         if scene.IsBatchProcessing():
             return
         for node in recordNodes(scene):
-            roles = (
-                ("sequence",)
-                if node.GetAttribute(KIND_ATTRIBUTE) == SEQUENCE_KIND
-                else ("fixed", "moving")
-            )
+            roles = SCAN_ROLES.get(node.GetAttribute(KIND_ATTRIBUTE), ())
             scans = [node.GetNodeReference(role) for role in roles]
-            isOrphan = not all(scan and scan.GetScene() for scan in scans)
-            if isOrphan and node.GetParameter(SUMMARY) and node.GetScene():
+            if node.GetScene() and not all(scan and scan.GetScene() for scan in scans):
                 scene.RemoveNode(node)
 
     for event in (scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
@@ -113,6 +113,15 @@ class Run(Record):
     @summary.setter
     def summary(self, summary: dict[str, Any]) -> None:
         self.node.SetParameter(SUMMARY, json.dumps(summary))
+
+    @property
+    def caseName(self) -> str:
+        """What the user calls this case. The report takes it, unless it is given another."""
+        return self.node.GetParameter("CaseName")
+
+    @caseName.setter
+    def caseName(self, name: str) -> None:
+        self.node.SetParameter("CaseName", name)
 
     @property
     def succeeded(self) -> bool:

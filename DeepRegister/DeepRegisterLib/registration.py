@@ -101,7 +101,7 @@ class RegistrationLogic:
     def startUndo(self, result: Result) -> Job[Result]:
         """Begin to take back the latest correction."""
         placement, _needs = self._reopen(result)
-        placement.inputs.check()
+        placement.inputs.checkPair()
         if result.uncorrectedNode is None:
             raise InputError(_("There is no correction to undo."))
         pair = placement.pair()
@@ -161,7 +161,7 @@ class RegistrationLogic:
     def startConsistency(self, result: Result) -> Job[Node]:
         """Begin to register the other way round, and to map where the two directions disagree."""
         placement, needs = self._reopen(result)
-        placement.inputs.check()
+        placement.inputs.checkPair()
         pair, summary = placement.pair(), result.summary
         arguments = {
             "pair": pair,
@@ -187,13 +187,13 @@ class RegistrationLogic:
 
     def startReport(self, result: Result, path: PathLike, **review: Any) -> Job[str]:
         placement, needs = self._reopen(result)
-        placement.inputs.check()
+        placement.inputs.checkPair()
         pair, consistency = placement.pair(), result.consistencyNode
         arguments = {
             "pair": pair,
             "transform": placement.found(result.transformNode, pair.fixed.image.grid),
             "summary": result.summary,
-            "review": with_values(Review(), review),
+            "review": with_values(Review(case_name=result.caseName), review),
             "consistencyMap": consistency and readVolume(consistency),
             "path": str(absolute(path)),
         }

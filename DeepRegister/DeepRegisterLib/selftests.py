@@ -17,9 +17,12 @@ from .inputs import Inputs
 from .jobs import Job
 from .nodes import Node
 from .nodes.markups import MOVING_COLOR, readPoints, writePoints
-from .nodes.volumes import writeVolume
+from .nodes.sequences import showFrame
+from .nodes.volumes import readVolume, writeVolume
 from .panels.install import ensureInstalled
 from .registration import RegistrationLogic
+from .sequences import SequenceLogic, addSequence
+from .steering import addGuideLists
 from .training import TrainingLogic
 
 DEMO_SPACING_MM = 4.0
@@ -39,6 +42,31 @@ def checkDeformable(test: unittest.TestCase) -> None:
     test.assertLess(_meanErrorMm(demo, result.transformNode), DEMO_SPACING_MM / 2)
     test.assertGreater(result.summary["labels"]["after"]["dice"], 0.9)
     test.assertEqual(result.summary["jacobian"]["folded_voxels"], 0)
+
+
+def checkCorrection(test: unittest.TestCase) -> None:
+    """A guide pair that is placed 8 mm apart is brought together, as Slicer itself maps it."""
+    demo, logic = loadDemo(slicer.mrmlScene, DEMO_SPACING_MM), RegistrationLogic(slicer.mrmlScene)
+    result = _wait(logic.start(demo.fixed, demo.moving))
+    fixed, moving = addGuideLists(slicer.mrmlScene)
+    point = slicer.util.arrayFromMarkupsControlPoints(demo.fixedLandmarks)[0]
+    moving.SetAndObserveTransformNodeID(result.transformNode.GetID())
+    fixed.AddControlPointWorld(point.tolist())
+    moving.AddControlPointWorld(np.add(point, (0, 0, 8)).tolist())
+    _wait(logic.startCorrection(result, fixedGuides=fixed, movingGuides=moving))
+    pulled = slicer.util.arrayFromMarkupsControlPoints(moving, world=True)[0]
+    test.assertLess(np.linalg.norm(pulled - point), DEMO_SPACING_MM / 2)
+
+
+def checkSequence(test: unittest.TestCase) -> None:
+    """Played to its second frame, the sequence's transform brings that frame's landmarks home."""
+    demo = loadDemo(slicer.mrmlScene, DEMO_SPACING_MM)
+    frames = [readVolume(demo.fixed), readVolume(demo.moving)]
+    sequence = addSequence(slicer.mrmlScene, "Breathing", frames)
+    result = _wait(SequenceLogic(slicer.mrmlScene).start(sequence, 0, contours=demo.fixedLabels))
+    showFrame(sequence, 1)
+    test.assertLess(_meanErrorMm(demo, result.transformNode), DEMO_SPACING_MM / 2)
+    test.assertEqual(result.unionNode.GetSegmentation().GetNumberOfSegments(), 3)
 
 
 def checkAffine(test: unittest.TestCase) -> None:

@@ -11,6 +11,7 @@ from deepregister.errors import InputError
 from .i18n import _
 from .messages import Chain, Followed, Segments
 from .nodes import Node, Scene
+from .nodes.markups import Color
 from .nodes.segments import writeSegmentation
 from .nodes.sequences import (
     SEQUENCE,
@@ -177,11 +178,10 @@ class SequenceResult(Run):
         return proxy
 
     def _writeUnion(self, union: Segments, scan: Node) -> Node:
-        node = self.output(
-            "union", SEGMENTATION, _("{name} ITV").format(name=self.sequence.GetName())
-        )
+        pattern = _("{name} ITV")
+        node = self.output("union", SEGMENTATION, pattern.format(name=self.sequence.GetName()))
         segments = [
-            replace(segment, name=_("{name} ITV").format(name=segment.name or segment.value))
+            replace(segment, name=pattern.format(name=segment.name or segment.value))
             for segment in union.segments
         ]
         writeSegmentation(node, replace(union, segments=segments), scan)
@@ -189,44 +189,36 @@ class SequenceResult(Run):
         return node
 
     def _writeMotion(self, summary: dict[str, Any]) -> None:
-        """One row for each frame, and five columns for each structure."""
+        """One row for each frame, and a group of columns for each structure."""
         values = indexValuesOf(self.sequence)
         columns: dict[str, Any] = {_("Frame"): range(len(values)), _("Index value"): values}
-        lines: list[tuple[str, Any, int]] = []
+        lines: dict[str, tuple[Color, int]] = {}
         for structure in summary["structures"]:
-            name = structure["name"]
-            while any(name == taken for taken, _color, _column in lines):  # titles must differ
+            name, centroidsMm = structure["name"], np.array(structure["centroids_mm"])
+            while name in lines:  # a plot finds its column by the title
                 name += "'"
-            lines.append((name, tuple(structure["color"]), len(columns)))
-            shiftsMm = np.subtract(
-                structure["centroids_mm"], structure["centroids_mm"][summary["reference"]]
-            )
-            measures = {
-                _("{name}: shift (mm)"): np.linalg.norm(shiftsMm, axis=1),
-                _("{name}: volume (ml)"): structure["volumes_ml"],
-                _("{name}: dx (mm)"): shiftsMm[:, 0],
-                _("{name}: dy (mm)"): shiftsMm[:, 1],
-                _("{name}: dz (mm)"): shiftsMm[:, 2],
-            }
-            columns |= {
-                title.format(name=name): np.round(row, 3) + 0 for title, row in measures.items()
-            }
-        scanName = self.sequence.GetName()
-        table = self.output(
-            "motionTable", "vtkMRMLTableNode", _("{name} motion").format(name=scanName)
-        )
-        writeTable(table, columns)
-        for offset, (role, title, unit) in enumerate(
-            (
-                ("motion", _("Centroid motion"), _("Shift from the reference (mm)")),
-                ("volume", _("Structure volumes"), _("Volume (ml)")),
-            )
-        ):
-            series = []
-            for number, (name, color, column) in enumerate(lines):
-                node = self.output(f"{role}Line{number}", "vtkMRMLPlotSeriesNode", name)
-                node.SetName(name)  # the legend shows it
-                plotColumn(node, table, 0, column + offset, node.PlotTypeScatter, color)
-                series.append(node)
-            chart = self.output(f"{role}Plot", "vtkMRMLPlotChartNode", title)
-            fillChart(chart, series, title, _("Frame"), unit)
+            lines[name] = tuple(structure["color"]), len(columns)
+            shiftsMm = centroidsMm - centroidsMm[summary["reference"]]
+            for title, column in (
+                (_("shift (mm)"), np.linalg.norm(shiftsMm, axis=1)),
+                (_("volume (ml)"), structure["volumes_ml"]),
+                *zip(("dx (mm)", "dy (mm)", "dz (mm)"), shiftsMm.T, strict=True),
+            ):
+                columns[f"{name}: {title}"] = np.round(column, 3) + 0  # + 0 clears -0.0
+        title = _("{name} motion").format(name=self.sequence.GetName())
+        writeTable(self.output("motionTable", "vtkMRMLTableNode", title), columns)
+        self._plot("motion", _("Centroid motion"), _("Shift from the reference (mm)"), lines, 0)
+        self._plot("volume", _("Structure volumes"), _("Volume (ml)"), lines, 1)
+
+    def _plot(
+        self, role: str, title: str, yTitle: str, lines: dict[str, tuple[Color, int]], offset: int
+    ) -> None:
+        """`lines` has each structure's colour and first column; `offset` counts from that."""
+        series = []
+        for number, (name, (color, first)) in enumerate(lines.items()):
+            node = self.output(f"{role}Line{number}", "vtkMRMLPlotSeriesNode", name)
+            node.SetName(name)  # the legend shows it
+            plotColumn(node, self.motionTableNode, 0, first + offset, node.PlotTypeScatter, color)
+            series.append(node)
+        chart = self.output(f"{role}Plot", "vtkMRMLPlotChartNode", title)
+        fillChart(chart, series, title, _("Frame"), yTitle)

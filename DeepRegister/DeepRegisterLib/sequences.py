@@ -34,7 +34,7 @@ from .nodes.volumes import readVolume, writeVolume
 from .record import SEQUENCE_KIND, addRecordNode, forgetDeletedScans
 from .registration import settingsFor
 from .result import Result
-from .sequenceresult import PROXY_SUFFIX, SequenceResult
+from .sequenceresult import SequenceResult
 
 CHOICES = "Choices"
 
@@ -167,13 +167,9 @@ class SequenceLogic(BackgroundLogic):
         requireReady()
         if not (result.sequence and result.transformsNode):
             raise InputError(_("A part of this result was deleted; register again."))
-        choices, contours = (
-            json.loads(result.node.GetParameter(CHOICES)),
-            result.node.GetNodeReference("contours"),
-        )
-        inputs = SequenceInputs(
-            result.sequence, result.summary["reference"], contours, choices["names"]
-        )
+        choices = json.loads(result.node.GetParameter(CHOICES))
+        contours, reference = result.node.GetNodeReference("contours"), result.summary["reference"]
+        inputs = SequenceInputs(result.sequence, reference, contours, choices["names"])
         inputs.check()
         followed = self._read(inputs, contours, readSegments, inputs.names)
         if _stateOf(inputs, followed) != choices["state"]:
@@ -188,7 +184,7 @@ class SequenceLogic(BackgroundLogic):
             ],
             "contours": followed,
             "summary": result.summary,
-            "review": with_values(Review(), review),
+            "review": with_values(Review(case_name=result.caseName), review),
             "path": str(absolute(path)),
         }
         return Job(self.worker, "sequences.report", arguments, str, [result.sequence])
@@ -207,14 +203,11 @@ class SequenceLogic(BackgroundLogic):
     def _spare(self, result: SequenceResult, inUse: set[Node]) -> None:
         """Leave alone the contours that the user has corrected or built on."""
         inUse |= {node for other in Result.all(self.scene) for node in other.inputs.nodes()}
-        played = {result.contoursNode, result.get("contours" + PROXY_SUFFIX)} - {None}
-        isKept = bool(played & inUse) or bool(result.contoursNode and isEdited(result.contoursNode))
-        union = result.unionNode
-        result.release(
-            lambda node: (
-                isKept if node in played else node is union and (node in inUse or isEdited(node))
-            )
-        )
+        kept: set[Node] = set()
+        for group in ((result.contoursNode, result.segmentationNode), (result.unionNode,)):
+            if any(node and node in inUse for node in group) or (group[0] and isEdited(group[0])):
+                kept |= set(group)
+        result.release(lambda node: node in kept)
 
 
 def addSequence(scene: Scene, name: str, frames: Sequence[Image]) -> Node:

@@ -60,6 +60,8 @@ def placeGuide(result: Result, side: str, fixedGuides: Node, movingGuides: Node)
     placement = Placement(inputs, result)
     placement.checkUnmoved()
     placement.attach("movingGuides", result.transformNode)
+    if not fixedGuides.GetNumberOfControlPoints():
+        fixedGuides.SetAndObserveTransformNodeID(inputs.fixed.GetTransformNodeID())
     ResultViews(result).showAlone(side)
     for node in (fixedGuides, movingGuides):
         displayOf(node).SetVisibility(True)

@@ -1,5 +1,6 @@
 """Tolerances, the Jacobian of each structure, the consistency map and the report."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import slicer
 from slicer.util import arrayFromSegmentBinaryLabelmap, arrayFromVolume, getNode
 
 from DeepRegisterLib import ResultViews
-from host.application import open_panel
+from host.application import ROOT, open_panel
 from host.nodes import bend, column, make_oblique, pose, put_under, save_and_reopen, side_of
 
 
@@ -80,3 +81,13 @@ def test_a_scene_of_the_first_format_is_checked_and_corrected(logic, scene, tmp_
     result = logic.undo(logic.correct(result, stiffness="stiff"))
     assert result.succeeded and result.transformNode is getNode("Exhale to Inhale")
     assert len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) == count
+
+
+def test_the_clinical_manual_runs_as_written(scene, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    manual = (ROOT / "docs" / "slicer-clinical.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), {"slicer": slicer})
+    checks, jacobian, motion_mm = capsys.readouterr().out.splitlines()
+    assert checks == "[True, True, True]" and float(jacobian) == pytest.approx(1, abs=0.03)
+    assert 10 < float(motion_mm) < 30
+    assert (tmp_path / "check.html").is_file() and (tmp_path / "cycle.html").is_file()

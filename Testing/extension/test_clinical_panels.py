@@ -49,13 +49,15 @@ def test_check_follows_the_tolerances_and_names_the_report(ui, demo, tmp_path):
     run(ui, ui.consistencyButton)
     assert red_layers()[0] == ["Inhale", "Consistency (mm)"]
     assert ui.consistencyLabel.text.startswith("The two directions disagree by")
-    ui.case_name.text, ui.reviewer.text = "Case 12", "Reviewer 3"
+    ui.caseName.text, ui.reviewer.text = "Case 12", "Reviewer 3"
     user.answers = [tmp_path / "report.html"]
     run(ui, ui.reportButton)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Case 12" in page and "Reviewer 3" in page
     ui.movingSelector.setCurrentNode(None)
-    assert (ui.case_name.text, ui.reviewer.text) == ("", "Reviewer 3")
+    assert (ui.caseName.text, ui.reviewer.text) == ("", "Reviewer 3")
+    choose(ui, demo, "moving")
+    assert ui.caseName.text == "Case 12"
 
 
 def test_guides_are_placed_pair_by_pair_and_the_correction_is_undone(ui, demo, logic):
@@ -179,7 +181,7 @@ def test_contours_are_followed_played_and_reported(ui, demo, scene, tmp_path):
     assert chart.GetNthPlotSeriesNode(1).GetYColumnName() == "heart: volume (ml)"
     save_and_reopen(scene, tmp_path)
     assert ui.holdStillBox.checked and ui.referenceFrame.currentIndex == 1
-    ui.sequence_case_name.text, user.answers = "Case 12", [tmp_path / "report.html"]
+    ui.sequenceCaseName.text, user.answers = "Case 12", [tmp_path / "report.html"]
     run_4d(ui, ui.sequenceReportButton)
     assert "Case 12" in (tmp_path / "report.html").read_text("utf-8")
 
@@ -188,5 +190,5 @@ def test_contours_are_followed_played_and_reported(ui, demo, scene, tmp_path):
     user.answers = [tmp_path / "other.nii.gz"]
     run_4d(ui, ui.openSequenceButton)
     assert ui.sequenceSelector.currentNode().GetName() == "other" and ui.referenceFrame.count == 2
-    assert ui.contoursSelector.currentNode() is None and ui.sequence_case_name.text == ""
+    assert ui.contoursSelector.currentNode() is None and ui.sequenceCaseName.text == ""
     assert not ui.sequenceResult.visible

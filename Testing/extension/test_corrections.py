@@ -68,15 +68,17 @@ def test_a_point_that_once_steered_stays_out_of_the_errors(logic, demo, scene, t
     guides = guide_pair(
         scene, *(world_points(n)[4] for n in (demo.fixedLandmarks, demo.movingLandmarks))
     )
-    name = demo.fixedLandmarks.GetNthControlPointLabel(4)
+    name, other = map(demo.fixedLandmarks.GetNthControlPointLabel, (4, 5))
     logic.register(**demo.byRole(), **guides)
+    scene.RemoveNode(guides["movingGuides"])
     save_and_reopen(scene, tmp_path)
 
     result = logic.resultOf(getNode("Inhale"), getNode("Exhale"))
+    logic.saveReport(result, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f">{name}<" not in page and f">{other}<" in page
     result = logic.correct(result, fixedGuides=None, movingGuides=None)
     assert result.summary["landmarks"]["steered"] == 1
-    logic.saveReport(result, tmp_path / "report.html")
-    assert f">{name}<" not in (tmp_path / "report.html").read_text("utf-8")
     inputs = result.inputs.byRole()
     onward = logic.register(**inputs, initialTransform=result.transformNode, until="fcm")
     assert onward.summary["landmarks"]["steered"] == 1

@@ -66,7 +66,7 @@ def draw_clinical(folder):
     run(ui, ui.consistencyButton)
     ui.resultsSection.collapsed, ui.checkSection.collapsed = True, False
     ui.correctSection.collapsed = False
-    ui.case_name.text = "Breathing chest"
+    ui.caseName.text = "Breathing chest"
     ui.keepRigidSelector.setCurrentNode(contours)
     click(ui.rigidList, row=2)
     click(ui.addBoxButton)

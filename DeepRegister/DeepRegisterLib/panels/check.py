@@ -23,6 +23,7 @@ class CheckSection(Section):
     def __init__(self, panel: "Panel") -> None:
         super().__init__(panel, "DeepRegisterCheck.ui")
         self.bindSettings(Review)
+        self.bindCaseName(self.ui.caseName, lambda: panel.result)
         self._shown: object = None
 
     def refresh(self) -> None:

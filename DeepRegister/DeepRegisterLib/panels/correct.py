@@ -97,7 +97,7 @@ class CorrectSection(Section):
 def _awaited(inputs: Inputs) -> str:
     lists = inputs.fixedGuides, inputs.movingGuides
     fixed, moving = (node.GetNumberOfDefinedControlPoints() if node else 0 for node in lists)
-    return _("A guide lacks its partner, and will not be used.") if fixed != moving else ""
+    return _("A guide still lacks its partner.") if fixed != moving else ""
 
 
 def _outcome(result: Result | None) -> str:

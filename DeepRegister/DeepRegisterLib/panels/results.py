@@ -128,10 +128,9 @@ class ResultsSection(Section):
         result = self.panel.result
         path = self.askSavePath(_("Save the report"), "report.html", _("Web pages") + " (*.html)")
         if result and path:
+            review = vars(self.parameters.review()) | {"case_name": result.caseName}
             self._watcher.run(
-                lambda: self.panel.logic.startReport(
-                    result, path, **vars(self.parameters.review())
-                ),
+                lambda: self.panel.logic.startReport(result, path, **review),
                 lambda saved: qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(saved)),
             )
 

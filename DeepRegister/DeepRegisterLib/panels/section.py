@@ -115,6 +115,21 @@ class Section:
         )
         self._updates.append(update)
 
+    def bindCaseName(self, control: Any, resultOf: Callable[[], Any]) -> None:
+        """Tie a line edit to the result on show, so that no other case gets this one's name."""
+
+        def write() -> None:
+            if result := resultOf():
+                result.caseName = control.text
+
+        def update() -> None:
+            name = result.caseName if (result := resultOf()) else ""
+            if control.text != name:
+                control.text = name
+
+        self.bindSignal(control, "textChanged(QString)", write)
+        self._updates.append(update)
+
     def bindChoice(self, combo: Any, name: str, default: str, choices: Iterable[str]) -> None:
         def update() -> None:
             value = self.parameters.get(name, default)

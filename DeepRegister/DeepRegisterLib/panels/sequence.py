@@ -23,7 +23,7 @@ from .task import TaskSection, openInBrowser, showTable
 if TYPE_CHECKING:
     from .main import RegistrationPanel
 
-REFERENCE, NAMES, CASE = "referenceFrame", "contourNames", "sequence_case_name"
+REFERENCE, NAMES = "referenceFrame", "contourNames"
 
 
 class SequenceSection(TaskSection):
@@ -40,8 +40,8 @@ class SequenceSection(TaskSection):
         self._contours = SegmentList(self, "contours", ui.contourList, NAMES, tickVisible=True)
         self.bindSignal(ui.referenceFrame, "currentIndexChanged(int)", self._onFrameChosen)
         self.bindSettings(RegistrationSettings, "sequence_")
-        self.bindValue(ui.sequence_case_name, CASE, "")
-        self.bindValue(ui.sequence_reviewer, "reviewer", "")
+        self.bindCaseName(ui.sequenceCaseName, lambda: self.result)
+        self.bindValue(ui.sequenceReviewer, "reviewer", "")
         ui.openSequenceButton.connect("clicked()", self._open)
         ui.sequenceButton.connect("clicked()", lambda: self.run(self._start, self._present))
         ui.playButton.connect("clicked(bool)", self._play)
@@ -97,7 +97,6 @@ class SequenceSection(TaskSection):
         if self.parameters.get("sequenceWasChosen", False):
             self.parameters.setNode("contours", None)
             self.parameters.setNode("sequenceMask", None)
-            self.parameters.set(CASE, "")
         self.watcher.error = ""
         self.parameters.set(REFERENCE, shownFrame(sequence) if sequence else 0)
         self.parameters.setNode("sequence", sequence)
@@ -190,11 +189,10 @@ class SequenceSection(TaskSection):
             slicer.modules.plots.logic().ShowChartInLayout(chart)
 
     def _saveReport(self) -> None:
-        result, get = self.result, self.parameters.get
+        result, reviewer = self.result, self.parameters.get("reviewer", "")
         path = self.askSavePath(_("Save the report"), "report.html", _("Web pages") + " (*.html)")
         if result and path:
-            review = {"case_name": get(CASE, ""), "reviewer": get("reviewer", "")}
-            self.run(lambda: self.logic.startReport(result, path, **review), openInBrowser)
+            self.run(lambda: self.logic.startReport(result, path, reviewer=reviewer), openInBrowser)
 
 
 def _frameTitles(sequence: Node) -> list[str]:
