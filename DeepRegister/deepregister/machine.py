@@ -1,4 +1,4 @@
-"""How much memory this process may use. Standard library only."""
+"""This process's memory. Standard library only."""
 
 import ctypes
 import os
@@ -12,6 +12,12 @@ def host_bytes() -> int:
         ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
         return 1024 * kilobytes.value
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *group_limits_bytes()])
+
+
+def return_free_memory() -> None:
+    """For a process between jobs. glibc keeps what was freed, in holes that grow with each job."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def group_limits_bytes(root: Path = Path("/")) -> list[int]:

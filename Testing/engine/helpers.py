@@ -1,5 +1,7 @@
 """Small scans and transforms for the tests of files, measures, the report and the shell."""
 
+from pathlib import Path
+
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
@@ -35,3 +37,8 @@ def sitk_points(transform, points_mm):
 
 def read_voxels(path):
     return sitk.GetArrayFromImage(sitk.ReadImage(str(path)))
+
+
+def all_contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from ..errors import InputError
+from ..machine import return_free_memory
 from .outcomes import ERROR, CaseResult
 from .records import Task
 
@@ -33,6 +34,7 @@ def main() -> None:
             pickle.dump(_attempt(task), replies)
             replies.flush()
             gc.collect(1)
+            return_free_memory()
     os._exit(0)  # unloading torch takes a second
 
 

@@ -2,7 +2,6 @@
 
 import filecmp
 import io
-import os
 import shutil
 from pathlib import Path
 from statistics import median
@@ -10,6 +9,7 @@ from statistics import median
 from .. import __version__
 from ..files import results
 from ..files.atomic import atomic_folder, write_text
+from ..files.paths import without_folders
 from ..files.tables import write_table
 from ..report.pictures import data_uri
 from ..templates import template
@@ -28,7 +28,7 @@ def write_summary(batch: BatchResult, tasks: list[records.Task]) -> None:
     """A table that differs from the new one is kept: people add their own notes to it."""
     output, earlier = tasks[0].output, tasks[0].earlier
     messages = {
-        case.name: _without_folders(case.message, task)
+        case.name: without_folders(case.message, [*task.case.files.values(), output])
         for case, task in zip(batch.cases, tasks, strict=True)
     }
     with atomic_folder(output) as staging:
@@ -87,11 +87,3 @@ def _page(batch: BatchResult, messages: dict[str, str]) -> str:
 
 def _link(case: CaseResult) -> str:
     return f"{records.CASES}/{case.folder.name}"
-
-
-def _without_folders(message: str, task: records.Task) -> str:
-    """Folders are often named after patients, and these files get passed on."""
-    folders = {str(path.parent) for path in (*task.case.files.values(), task.output)}
-    for folder in sorted(folders, key=len, reverse=True):
-        message = message.replace(folder + os.sep, "")
-    return message

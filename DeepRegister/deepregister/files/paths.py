@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -86,3 +87,11 @@ def read_json(path: PathLike) -> Any:
 def source_name(source: object, otherwise: str) -> str:
     """How a message calls an input that is either a file or an object in memory."""
     return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def without_folders(message: str, files: Iterable[Path]) -> str:
+    """For a message in a file that gets passed on: folders are often named after patients."""
+    folders = {path.parent for path in files}
+    for folder in sorted((str(folder) for folder in folders if folder.name), key=len, reverse=True):
+        message = message.replace(folder + os.sep, "")
+    return message

@@ -10,6 +10,7 @@ from deepregister import register_batch
 from deepregister.batch import api, child
 from deepregister.batch.outcomes import BatchResult, CaseResult
 from deepregister.cli import main
+from engine.helpers import all_contents
 
 pytestmark = pytest.mark.usefixtures("cohort", "started")
 QUICK = {"until": "rigid", "start": "headers"}
@@ -22,11 +23,6 @@ def run(**options):
 def rows():
     with Path("out/summary.csv").open(encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
-
-
-def contents(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def test_bad_cases_are_recorded_first_and_the_rest_go_on(capfd):
@@ -58,10 +54,10 @@ def test_bad_cases_are_recorded_first_and_the_rest_go_on(capfd):
 
 def test_a_rerun_does_what_is_missing_or_changed_and_keeps_what_it_replaces(started):
     run()
-    first = contents("out")
+    first = all_contents("out")
     os.utime("scans/a.nrrd", (0, 0))
     assert all(case.reused for case in run().cases)
-    assert (started, contents("out").keys()) == (["a", "b", "c"], first.keys())
+    assert (started, all_contents("out").keys()) == (["a", "b", "c"], first.keys())
 
     dates = Path("scans/b.nrrd").stat()
     shutil.copyfile("scans/a.nrrd", "scans/b.nrrd")
@@ -70,7 +66,7 @@ def test_a_rerun_does_what_is_missing_or_changed_and_keeps_what_it_replaces(star
     assert run().succeeded
     assert started[3:] == ["b", "c"]
     (earlier,) = Path("out/earlier").iterdir()
-    kept = contents(earlier)
+    kept = all_contents(earlier)
     assert kept.items() <= first.items()
     assert {Path("summary.csv"), Path("cases/b/transform.h5")} <= kept.keys()
 
@@ -120,10 +116,10 @@ def test_a_case_whose_process_died_gets_one_more_try(started, monkeypatch):
 )
 def test_what_spoils_all_cases_is_refused_and_nothing_is_written(capfd, arguments, cause):
     Path("summary.csv").write_text("fixed,moving\nscans/a.nrrd,old/cases/b/warped.nii.gz\n")
-    before = contents(".")
+    before = all_contents(".")
     assert main(["batch", *arguments.split()]) == 2
     assert cause in capfd.readouterr().err
-    assert contents(".") == before
+    assert all_contents(".") == before
 
 
 def test_cases_are_ranked_by_their_best_evidence():

@@ -29,6 +29,7 @@ from deepregister.report import planes
 from deepregister.settings import RegistrationSettings
 from engine.batch.conftest import in_this_process
 from engine.files.test_dicom import write_file
+from engine.helpers import all_contents
 
 resource = pytest.importorskip("resource")
 
@@ -103,8 +104,8 @@ def run(kind, *more):
 
 
 def contents(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {path.relative_to(folder): path.read_bytes() for path in files}
+    """Without caches, which a second run reads and does not write."""
+    return {path: data for path, data in all_contents(folder).items() if ".cache" not in str(path)}
 
 
 @contextlib.contextmanager
