@@ -29,9 +29,9 @@ MUON_GAIN = 3.0
 HALVING_STEPS = 4000
 EPOCH_STEPS = 1000
 VALIDATION_PAIRS = 96
-STOPS = ((4.0, 2), (2.0, 1))  # the spacing of each level, and the passes there
+STOPS = ((4.0, 1), (2.0, 2))  # the spacing of each level, and the passes there
 PASS_WEIGHTS = (0.25, 0.25, 0.5)
-OUTLINE_WEIGHT = 3.0
+OUTLINE_WEIGHT = 40.0
 MAX_COUNTED_SPACING_MM = 4.0  # what happens between very thick slices cannot be seen
 SOFTENING_MM = 0.1
 

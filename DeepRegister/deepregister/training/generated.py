@@ -17,9 +17,11 @@ NOISE_SIGMA_VOXELS = 2.0
 TONES = 512  # entries of a table from noise, -4 to 4, to intensity
 CUBE = (36, 36, 36)
 SLAB = (10, 52, 52)
-LAYER_SIZES_MM = ((2, 8), (1.1, 3.5), (0.7, 1.6))  # of organs, their parts, and texture
-UNLIKE_SHARES = (0.1, 0.5, 2.0)  # the finer the shapes, the less of them two people share
+LAYER_SIZES_MM = ((1.5, 6), (1, 2.5), (0.7, 1.6))  # of organs, their parts, and texture
+UNLIKE_SHARES = (0.3, 1.0, 2.0)  # the finer the shapes, the less of them two people share
 WAVE_SIZES_MM = (12, 6, 3, 1.8)  # of the deformation; only two people differ by the last
+LEAST_SLOPE = 0.01  # of intensity by voxel
+PAINT_GAIN = 2.0  # of the painted channel among the outlines
 
 Random = np.random.Generator
 
@@ -28,7 +30,7 @@ Random = np.random.Generator
 class Example:
     pair: Pair
     field: torch.Tensor  # moving(p + field(p)) shows what fixed(p) shows; in voxels
-    # Of the fixed and the moving image: two channels whose level sets are the shapes' outlines.
+    # Of the fixed and the moving image: three channels whose level sets are the shapes' outlines.
     # Their differences are about the distances between those outlines.
     outlines_mm: tuple[torch.Tensor, torch.Tensor]
 
@@ -65,18 +67,20 @@ class Generator:
                 layer.add_(self._smooth(grid, min(size_mm, 3), random), alpha=share)
                 layer /= (1 + share**2) ** 0.5
 
-        layout, tones, other_tones = random.integers(2**32, size=3)
+        layout, tones, other_tones = random.integers(2**32, size=3).tolist()
         noise, bias = _log_uniform(random, 0.003, 0.06), _log_uniform(random, 0.01, 0.15)
         volumes, outlines_mm = [], []
-        for layers, own_tones in (
-            (moved, tones),
-            (still, other_tones if two_modalities else tones),
-        ):
-            seeded = np.random.default_rng(layout), np.random.default_rng(own_tones)
-            image = _painted(layers, sizes_mm, *seeded, random)
+        for layers in (moved, still):
+            image = _painted(layers, sizes_mm, layout, tones, random)
+            outlines_mm.append(torch.cat([layers[0] * sizes_mm[0], layers[1] * sizes_mm[1], image]))
+            if two_modalities and layers is still:
+                image = _painted(layers, sizes_mm, layout, other_tones, random)
             volumes.append(self._scanned(Volume(image, grid), noise, bias, random))
-            outlines_mm.append(torch.cat([layers[index] * sizes_mm[index] for index in (0, 1)]))
-        return Example(Pair(*volumes), field, (outlines_mm[0], outlines_mm[1]))
+        fixed_mm, moving_mm = outlines_mm
+        slope = float(fixed_mm[2].diff().abs().mean()) + LEAST_SLOPE
+        for each in outlines_mm:
+            each[2] *= PAINT_GAIN / slope
+        return Example(Pair(*volumes), field, (fixed_mm, moving_mm))
 
     def _smooth(self, grid: Grid, size_mm: float, random: Random) -> torch.Tensor:
         return warp(self._noise, _cut(grid, size_mm, random), grid.shape)
@@ -134,14 +138,15 @@ def _cut(grid: Grid, size_mm: float, random: Random) -> np.ndarray:
 def _painted(
     layers: Sequence[torch.Tensor],
     sizes_mm: Sequence[float],
-    layout: Random,
-    tones: Random,
+    layout_seed: int,
+    tone_seed: int,
     own: Random,
 ) -> torch.Tensor:
     """Bands of the coarsest layer are organs and their walls; the finer ones give them texture.
 
-    Both images of a pair draw the same from `layout`, and within one modality from `tones` too.
+    Both images of a pair have one `layout_seed`, and within one modality one `tone_seed`.
     """
+    layout, tones = np.random.default_rng(layout_seed), np.random.default_rng(tone_seed)
     levels = np.linspace(-4, 4, TONES, dtype=np.float32)
     entries = [((layer + 4) * (TONES / 8)).clamp_(0, TONES - 1).int().numpy() for layer in layers]
 
