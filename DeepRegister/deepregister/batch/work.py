@@ -8,9 +8,10 @@ import PIL.Image
 
 from ..api import register
 from ..evaluation.truth import pair_landmarks, read_truth_labels
+from ..files import results
 from ..files.atomic import atomic_folder
 from ..files.images import read_image
-from ..files.paths import existing
+from ..files.paths import existing, read_json
 from ..geometry.image import Image
 from ..report.pictures import overlay
 from ..report.planes import Plane, center_of, planes_through, values_at
@@ -46,8 +47,11 @@ def run_case(task: records.Task) -> CaseResult:
     with atomic_folder(task.folder, last=records.ORIGIN) as staging:
         result.save(staging, evaluation)
         _preview(result).save(staging / records.PREVIEW, quality=85)
+        summary = read_json(staging / results.SUMMARY)
+        summary["files"].append(records.PREVIEW)  # so that a correction by hand removes it
+        results.write_summary(summary, staging)
         records.write_origin(origin, staging)
-    return records.result_of(task, result.to_dict(evaluation))
+    return records.result_of(task, summary)
 
 
 def _preview(result: RegistrationResult) -> PIL.Image.Image:

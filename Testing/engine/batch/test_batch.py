@@ -76,6 +76,15 @@ def test_a_rerun_does_what_is_missing_or_changed_and_keeps_what_it_replaces(star
     assert (len(started), len(list(Path("out/earlier").iterdir()))) == (11, 2)
 
 
+def test_a_case_that_was_corrected_by_hand_stays_corrected():
+    run()
+    line = "register scans/base.nrrd scans/a.nrrd -o out/cases/a --overwrite --until=fcm"
+    assert main([*line.split(), "--start=headers"]) == 0
+    corrected = all_contents("out/cases/a")
+    assert run().cases[0].reused
+    assert all_contents("out/cases/a") == corrected and Path("preview.jpg") not in corrected
+
+
 def test_a_stopped_batch_is_reported_and_goes_on_later(started):
     ended, shares = [], []
     stopped = run(
