@@ -46,7 +46,10 @@ def labels_in(folder: Path, scans: list[Path]) -> dict[int, Path]:
         if found:
             labels[index] = found[0]
     if inner and files and not labels:
-        raise InputError(f"no file in {inner} is named like a scan; give each its scan's name")
+        raise InputError(
+            f"no file in {inner} is named like a scan; rename them or, to do without labels, give "
+            "the folder of images itself"
+        )
     return labels
 
 

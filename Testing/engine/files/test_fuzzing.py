@@ -6,6 +6,7 @@ import os
 import re
 
 import numpy as np
+import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,11 +14,13 @@ from hypothesis import strategies as st
 from deepregister.batch.cases import find_cases
 from deepregister.errors import InputError
 from deepregister.files.boxes import as_box
+from deepregister.files.images import read_image
 from deepregister.files.labels import read_labels
 from deepregister.files.landmarks import read_landmarks
 from deepregister.files.presets import read_preset
 from deepregister.files.transforms import read_transform
 from deepregister.geometry.grid import Grid
+from engine.files.test_dicom import write_series
 
 TRIES = int(os.environ.get("DEEPREGISTER_FUZZ", 30))
 GRID = Grid.axis_aligned((9, 9, 9))
@@ -116,5 +119,28 @@ def test_a_damaged_file_is_read_soundly_or_refused(tmp_path, name):
         path.write_text("".join(tokens), "utf-8")
         with contextlib.suppress(InputError):
             check(path)
+
+    damage()
+
+
+TAGS = (
+    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
+    *("NumberOfFrames", "InstanceNumber", "GridFrameOffsetVector"),
+)
+VALUES = st.lists(st.sampled_from(["0", "1", "-1", "2", "999999999"]), max_size=7)
+
+
+@pytest.mark.parametrize("heights_mm", [[0], [0, 3, 6]])
+def test_a_series_with_odd_tags_has_a_sound_grid_or_is_refused(tmp_path, heights_mm):
+    @settings(max_examples=TRIES, derandomize=True, deadline=None, database=None)
+    @given(st.dictionaries(st.sampled_from(TAGS), VALUES, min_size=1, max_size=2))
+    def damage(tags):
+        write_series(tmp_path, heights_mm)
+        file = pydicom.dcmread(tmp_path / "1-0")
+        file.update(tags)
+        file.save_as(tmp_path / "1-0")
+        with contextlib.suppress(InputError):
+            grid = read_image(tmp_path).grid
+            assert np.isfinite(grid.world_to_voxel).all() and grid.shape[1:] == (6, 8)
 
     damage()
