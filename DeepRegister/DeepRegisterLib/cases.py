@@ -88,3 +88,11 @@ def show(scan: Node, over: Node | None = None, segmentation: Node | None = None)
     setLayers(scan, over, 0.5)
     for node in nodesOf(scan.GetScene(), "vtkMRMLSegmentationNode"):
         node.SetDisplayVisibility(node is segmentation)
+
+
+def jumpToSegment(node: Node) -> None:
+    """Move the slices to the first segment that holds anything: the middle ones may miss it."""
+    centers = map(node.GetSegmentCenterRAS, node.GetSegmentation().GetSegmentIDs())
+    if center := next(filter(None, centers), None):
+        for view in nodesOf(node.GetScene(), "vtkMRMLSliceNode"):
+            view.JumpSliceByOffsetting(*center)

@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -33,10 +34,18 @@ def scene(app):
     assert not unused
 
 
+@pytest.fixture(scope="session")
+def generate_once():
+    from deepregister.demo import breathing_chest
+
+    return functools.cache(breathing_chest)
+
+
 @pytest.fixture
-def demo(scene):
+def demo(scene, generate_once, monkeypatch):
     from DeepRegisterLib import loadDemo
 
+    monkeypatch.setattr("deepregister.demo.breathing_chest", generate_once)
     return loadDemo(scene, SPACING_MM)
 
 

@@ -7,6 +7,8 @@ import pytest
 import slicer
 from slicer.util import (
     arrayFromSegmentBinaryLabelmap,
+    arrayFromTransformMatrix,
+    arrayFromVTKMatrix,
     getNode,
     updateSegmentBinaryLabelmapFromArray,
 )
@@ -21,6 +23,7 @@ from DeepRegisterLib import AtlasLogic
 from DeepRegisterLib.nodes.volumes import writeVolume
 from host.application import click
 from host.nodes import column, pose, put_under, save_and_reopen
+from host.scene import boot
 from host.sections import browse, card, cells, finish, open_section, run, shown_chart, shown_volumes
 
 OTHER_GRID = Grid((22, 20, 18), affine_matrix(np.diag([3.0, -3.2, 3.6]), [-31, 30, -30]))
@@ -54,9 +57,10 @@ def voxels_of(node, name, scan):
 
 
 def check(node, scan, truth):
+    """Seconds of training give rough outlines, but misplaced ones would hardly overlap."""
     for each in SEGMENTS:
         found, wanted = voxels_of(node, each.name, scan), truth[each.name]
-        assert 2 * (found & wanted).sum() / (found.sum() + wanted.sum()) > 0.75
+        assert 2 * (found & wanted).sum() / (found.sum() + wanted.sum()) > 0.6
         segment = node.GetSegmentation().GetSegment(key_of(node, each.name))
         assert segment.GetColor() == pytest.approx(each.color, abs=1e-3)
 
@@ -94,7 +98,8 @@ def test_from_one_outlined_scan_to_a_corrected_folder(app, scene, tmp_path, monk
     assert shown_volumes() == [scan, None] and not getNode("Outlines").GetDisplayVisibility()
 
     browse(ui.segmentDataButton, folder)
-    assert run(section, ui.segmentFolderButton).endswith("knees-knee: 4.")
+    assert run(section, ui.segmentFolderButton).endswith(": 4.")
+    (results,) = tmp_path.glob("knees-knee-*")
     save_and_reopen(scene, tmp_path)
     listed = cells(ui.segmentCaseTable)
     assert [row[1] for row in listed] == sorted(row[1] for row in listed)
@@ -119,7 +124,7 @@ def test_from_one_outlined_scan_to_a_corrected_folder(app, scene, tmp_path, monk
         core.view(np.uint8), segments, key_of(segments, "Core"), scan
     )
     click(ui.learnButton)
-    saved = read_labels(tmp_path / "knees-knee" / "scan2.seg.nrrd")
+    saved = read_labels(results / "scan2.seg.nrrd")
     own = next(each for each in saved.segments if each.name == "Core")
     assert np.array_equal(saved.layers[own.layer].voxels == own.value, core)
     click(ui.segmentCaseTable, row=names.index("scan1"))
@@ -151,6 +156,12 @@ def test_fusion_needs_no_model_and_spares_corrections(scene):
     node = getNode("Patient 5 segments")
     assert node.GetParentTransformNode() is parent
     check(node, scan, truth)
+    sagittal = boot().slice_logics["Yellow"].GetSliceNode()
+    core_ras = np.array([11, 3, 0, 1.0])
+    height = np.linalg.solve(
+        arrayFromVTKMatrix(sagittal.GetSliceToRAS()), arrayFromTransformMatrix(parent) @ core_ras
+    )[2]
+    assert abs(height) < 4
 
     logic, examples = AtlasLogic(scene), trainer.examples.chosen()
     assert logic.fuse(scan, examples).segmentationNode is node

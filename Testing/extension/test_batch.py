@@ -41,7 +41,7 @@ def test_panel_registers_a_folder_and_opens_its_cases(demo, scans, scene, tmp_pa
     assert not (output / "reference").exists()
     listed = [["broken", "Error"], ["turned", "Registered"]]
     assert [row[:2] for row in cells(ui.batchCaseTable)] == listed
-    assert "1 unchanged since an earlier run" in run(section, ui.batchButton)
+    assert "An earlier run had done 1" in run(section, ui.batchButton)
 
     save_and_reopen(scene, tmp_path)
     click(ui.batchCaseTable, row=0)

@@ -17,7 +17,8 @@ from host.sections import warm_worker
 def test_console_examples(scene, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(background, "Worker", warm_worker)
     monkeypatch.chdir(tmp_path)
-    write_image(example_case(1)[0], tmp_path / "knees" / "knee.nrrd")
+    for number in range(3, 7):
+        write_image(example_case(number)[0], tmp_path / "knees" / f"knee{number}.nrrd")
     write_cohort(tmp_path / "hearts")
     scan, truth = add_scan(0)
     names = {"slicer": slicer, "scan": scan, "outlines": outline(scan, truth), "minutes": 0.01}
@@ -31,7 +32,7 @@ def test_console_examples(scene, tmp_path, monkeypatch, capsys):
     assert (
         printed[0].startswith("Patient 2 segments {'Core':") and float(printed[2].split()[0]) > 0.5
     )
-    assert printed[3] == "1 of 1 cases registered."
+    assert printed[3] == "4 of 4 cases registered."
 
 
 def test_panel_opens_without_the_packages_that_slicer_does_not_ship(run_python):

@@ -68,6 +68,7 @@ class AtlasSection(TrainerSection):
 
     def learnFrom(self, scan: Node, labels: Node, model: str, folder: str) -> None:
         """Prepare to train on from `model`, which stays as it is, with one more outlined scan."""
+        self.message = ""
         self.examples.add(scan, labels)
         self.parameters.set("atlasStart", model)
         if not self.path("atlasData"):

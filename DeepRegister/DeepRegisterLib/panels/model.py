@@ -85,7 +85,7 @@ class CardView:
         if wanted != self._asked and not (watcher.job or self._fold.collapsed):
             self._card, watcher.error = "", ""
             if model and (dependencies.missing() or dependencies.needsRestart()):
-                setText(self._label, _("The card is shown once the first run has been made."))
+                setText(self._label, _("The card needs packages that the first run installs."))
                 return
             self._asked = wanted
             if model:

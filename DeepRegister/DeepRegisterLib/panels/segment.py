@@ -1,16 +1,17 @@
 """Segments a scan or a folder, and leads from the least certain cases back to training."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import slicer
 
 from ..atlas import AtlasLogic, Example
-from ..cases import show
+from ..cases import jumpToSegment, show
 from ..i18n import _
 from ..jobs import Job
 from .atlas import AtlasSection
-from .model import HIPPOCAMPUS_MODEL, CardView, ModelChooser, bundled
+from .model import HIPPOCAMPUS_MODEL, CardView, ModelChooser, bundled, changedAt
 from .task import TaskSection, figure, selectedRow, showTable
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class SegmentSection(TaskSection):
         ui.volumeTable.visible = bool(volumes)
         if self.hasChanged(ui.volumeTable, volumes) and volumes:
             rows = [[name, figure(ml, ".2f")] for name, ml in volumes.summary.items()]
-            showTable(ui.volumeTable, [_("Segment"), _("Volume (ml)")], rows)
+            showTable(ui.volumeTable, [scan.GetName(), _("Volume (ml)")], rows)
 
         folder = self.logic.lastFolder()
         ui.segmentCases.visible = folder is not None
@@ -75,9 +76,11 @@ class SegmentSection(TaskSection):
         self._card.cleanup()
 
     def _output(self) -> Path | None:
-        """Each model gets its own folder, so that a better one's results replace no correction."""
-        data = self.path("segmentData")
-        return data and self.folderFor(data, "segmentOutput", Path(self._chooser.model).stem)
+        """Results are never replaced, so each model, and each state of one, gets its own folder."""
+        data, model = self.path("segmentData"), self._chooser.model
+        written = changedAt(model)
+        date = time.strftime("-%Y%m%d-%H%M%S", time.localtime(written)) if written else ""
+        return data and self.folderFor(data, "segmentOutput", Path(model).stem + date)
 
     def _segment(self) -> None:
         scan, model = self.parameters.getNode("segmentScan"), self._chooser.model
@@ -140,10 +143,11 @@ def _show(nodes: Example) -> None:
     scan, segmentation = nodes
     show(scan, segmentation=segmentation)
     slicer.app.applicationLogic().FitSliceToAll()
+    jumpToSegment(segmentation)
 
 
 def _listed(case: dict[str, Any]) -> list[str]:
-    name = case["name"]
     if case["error"]:
-        return [name, _("Error"), ""]
-    return [name, figure(case["certainty"], ".3f"), figure(sum(case["volumes_ml"].values()), ".2f")]
+        return [case["name"], _("Error"), ""]
+    totalMl = sum(case["volumes_ml"].values())
+    return [case["name"], figure(case["certainty"], ".3f"), figure(totalMl, ".2f")]

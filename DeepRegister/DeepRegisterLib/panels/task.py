@@ -111,7 +111,8 @@ class TaskSection(Section):
 
     def hasChanged(self, table: Any, notes: Notes | None) -> bool:
         """Whether a table must be filled anew, which would lose the user's place in it."""
-        text, shown = notes.text if notes else "", self._shown.get(table.objectName, "")
+        text = notes.node.GetID() + notes.text if notes else ""
+        shown = self._shown.get(table.objectName, "")
         self._shown[table.objectName] = text
         return text != shown
 

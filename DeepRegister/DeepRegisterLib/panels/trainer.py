@@ -51,12 +51,11 @@ class TrainerSection(TaskSection):
     def refresh(self) -> None:
         super().refresh()
         ui, model = self.ui, self.output
-        getattr(ui, f"{self._name}Settings").enabled = (
-            ui.trainerButtons.visible
-        ) = not self.isRunning
+        getattr(ui, f"{self._name}Settings").enabled = not self.isRunning
+        ui.trainerButtons.visible = not self.isRunning
         ui.trainButton.enabled = ui.resumeButton.enabled = not self.whyNot()
         ui.resumeButton.visible = bool(model and self.canResume(model))
-        ui.useModelButton.visible = bool(model and os.path.isfile(model))  # noqa: PTH113  (never raises)
+        ui.useModelButton.visible = bool(model and os.path.isfile(model))  # noqa: PTH113
 
     def onUpdate(self, job: Job) -> None:
         super().onUpdate(job)

@@ -1,8 +1,12 @@
 """The worker's tasks for DeepAtlas and label fusion."""
 
+import hashlib
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from deepregister.atlas import api
@@ -10,12 +14,12 @@ from deepregister.atlas.data import Example, examples_in
 from deepregister.atlas.folder import Row
 from deepregister.atlas.result import Segmentation
 from deepregister.atlas.segmenter import load_segmenter
-from deepregister.files.folders import scan_name
+from deepregister.files.images import read_grid, read_image
 from deepregister.geometry.image import Image
 from deepregister.networks.card import read_card
 
 from ..messages import Scan, Segments
-from .cases import isInFile, toSegments
+from .cases import toSegments
 from .channel import Channel
 from .convert import toLabelMap
 
@@ -27,7 +31,7 @@ def train(
     channel: Channel, data: Path | None, examples: list[Loaded], **arguments: Any
 ) -> dict[str, Any]:
     summary = api.train_atlas(
-        _joined(data, examples) if examples or not data else data,
+        data if data and not examples else _joined(examples_in(data) if data else [], examples),
         **arguments,
         on_update=channel.update,
         should_stop=channel.shouldStop,
@@ -48,7 +52,8 @@ def segmentFolder(channel: Channel, **arguments: Any) -> list[Row]:
 def fuse(
     channel: Channel, image: Image, data: Path | None, examples: list[Loaded], **options: Any
 ) -> Reply:
-    outlined = [example for example in _joined(data, examples) if example[1] is not None]
+    files = [(scan, labels) for scan, labels in (examples_in(data) if data else []) if labels]
+    outlined = _joined(files, examples)
     return _reply(api.fuse_labels(image, outlined, **options, progress=channel.progress))
 
 
@@ -57,24 +62,30 @@ def card(channel: Channel, model: str) -> str:
     return read_card(model).describe()
 
 
-def _joined(data: Path | None, examples: list[Loaded]) -> list[Example]:
+def _joined(files: Iterable[tuple[Path, Path | None]], examples: list[Loaded]) -> list[Example]:
     """A scan that is both in the scene and in the folder counts once, with the scene's labels."""
-    files = dict(examples_in(data)) if data else {}
+    labelsOf, digestOf = dict(files), cache(_digestOfFile)
     joined: list[Example] = []
     for scan, source in examples:
-        twin = next((file for file in files if _isFrom(scan, source, file)), None)
+        places = (source.resolve(), *source.resolve().parents) if source else ()  # DICOM folders
+        twin = next((file for file in labelsOf if file.resolve() in places), None)
+        if twin is None and labelsOf:  # a saved scene has copies of its own
+            size, digest = scan.image.grid.voxel_count, _digest(scan.image)
+            twin = next((file for file in labelsOf if digestOf(file, size) == digest), None)
         if twin and scan.labels:
-            del files[twin]
+            del labelsOf[twin]
         if scan.labels or not twin:
             joined.append((scan.image, toLabelMap(scan.labels)))
-    return [*joined, *files.items()]
+    return [*joined, *labelsOf.items()]
 
 
-def _isFrom(scan: Scan, source: Path | None, file: Path) -> bool:
-    """`file` may be a DICOM folder. A saved scene has its own copies, which keep only the name."""
-    if source and file.resolve() in (source.resolve(), *source.resolve().parents):
-        return True
-    return scan.name.startswith(scan_name(file)) and isInFile(scan.image, file)
+def _digestOfFile(file: Path, size: int) -> bytes | None:
+    """A file of another size need not be read."""
+    return _digest(read_image(file)) if read_grid(file)[0].voxel_count == size else None
+
+
+def _digest(image: Image) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(image.reoriented().voxels, np.float32).data).digest()
 
 
 def _reply(segmentation: Segmentation) -> Reply:

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from deepregister.batch import records
 from deepregister.batch.api import register_batch
 from deepregister.batch.outcomes import BatchResult
+from deepregister.errors import InputError
 from deepregister.files import results
 from deepregister.files.atomic import atomic_file
 from deepregister.files.folders import scan_name
@@ -19,7 +22,6 @@ from deepregister.geometry.image import Image
 from deepregister.settings import RegistrationSettings
 
 from ..messages import Scan
-from .cases import isInFile
 from .channel import Channel
 from .convert import toLabelMap, toMask
 
@@ -38,7 +40,7 @@ def register(
     """The engine takes files, so what exists only in the scene is saved among the results."""
     existing(data)
     save, files = partial(_saved, output / REFERENCE_FOLDER), {"reference": source}
-    if fixed and not isInFile(fixed.image, source):
+    if fixed and not _isInFile(fixed.image, source):
         files["reference"] = save("scan.nrrd", partial(write_image, fixed.image))
     if fixed and (labels := toLabelMap(fixed.labels)):
         files["labels"] = save("labels.seg.nrrd", partial(write_labels, labels))
@@ -62,6 +64,17 @@ def read(channel: Channel, fixed: str, folder: str) -> tuple[Scan, Scan]:
         Scan(scan_name(Path(fixed)), read_image(fixed, frame)),
         Scan("", read_image(Path(folder, results.WARPED))),
     )
+
+
+def _isInFile(image: Image, file: Path | None) -> bool:
+    """Whether a scan is still what its file holds. Slicer may have turned its axes round."""
+    if file is None:
+        return False
+    try:
+        stored, image = read_image(file).reoriented(), image.reoriented()
+    except InputError:
+        return False
+    return stored.grid.matches(image.grid) and np.array_equal(stored.voxels, image.voxels, True)
 
 
 def _saved(folder: Path, name: str, write: Callable[[Path], None]) -> Path:

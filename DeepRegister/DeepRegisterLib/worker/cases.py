@@ -2,13 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from deepregister.errors import InputError
 from deepregister.files.folders import scan_name
 from deepregister.files.images import read_image
 from deepregister.files.labels import LabelMap, read_labels
-from deepregister.geometry.image import Image
 
 from ..messages import Scan, Segment, Segments
 from .channel import Channel
@@ -22,14 +18,3 @@ def read(channel: Channel, image: str, labels: str) -> Scan:
 def toSegments(labels: LabelMap) -> Segments:
     segments = [Segment(s.name, s.color, s.layer, s.value) for s in labels.segments]
     return Segments(list(labels.layers), segments)
-
-
-def isInFile(image: Image, file: Path | None) -> bool:
-    """Whether a scan is still what its file holds. Slicer may have turned its axes round."""
-    if file is None:
-        return False
-    try:
-        stored, image = read_image(file).reoriented(), image.reoriented()
-    except InputError:
-        return False
-    return stored.grid.matches(image.grid) and np.array_equal(stored.voxels, image.voxels, True)

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 sys.path[0] = str(Path(__file__).parents[2])  # Slicer does not pass its module paths on
 
 from deepregister.errors import InputError  # noqa: E402
+from deepregister.machine import return_free_memory  # noqa: E402
 from deepregister.threads import share_cores  # noqa: E402
 from DeepRegisterLib.worker.channel import REPLY, REQUEST, Channel  # noqa: E402
 
@@ -40,6 +41,7 @@ def main() -> None:
     while waiting.get():
         _runJob(channel)
         torch.cuda.empty_cache()
+        return_free_memory()
 
 
 def _findTask(name: str) -> Callable[..., Any]:
