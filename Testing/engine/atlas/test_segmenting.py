@@ -1,0 +1,138 @@
+import csv
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from scipy.spatial.transform import Rotation
+
+import deepregister
+from deepregister.atlas import segmenter
+from deepregister.atlas.api import fuse_labels, segment, segment_folder
+from deepregister.atlas.example import SEGMENTS, example_case
+from deepregister.atlas.placement import MIRROR
+from deepregister.cli import main
+from deepregister.errors import InputError
+from deepregister.files.images import write_image
+from deepregister.files.labels import read_labels, write_labels
+from deepregister.geometry.grid import Grid, affine_matrix
+from deepregister.networks.archive import Archive, model_file
+from deepregister.networks.card import read_card
+from deepregister.warping import warp_labels
+from engine.atlas.scans import dice, examples, moved
+
+TURNED = affine_matrix(Rotation.from_rotvec([20, -35, 110], degrees=True).as_matrix(), [90, 0, -40])
+
+
+def test_an_unseen_scan_gets_the_users_names_colours_and_values(model):
+    scan, truth = example_case(20)
+    result = segment(scan, model)
+    assert result.labels.segments == SEGMENTS
+    assert dice(result.labels, truth) > 0.85
+    voxels = sitk.GetArrayFromImage(result.to_sitk())
+    assert result.volumes_ml["Lobe"] == pytest.approx(np.sum(voxels == 7) * 0.064)
+
+
+def test_any_pose_grid_and_intensity_range(model):
+    grid = Grid.axis_aligned((14, 26, 30), (5.0, 2.5, 2.2), -32.0)
+    scan, truth = moved(example_case(21, grid), TURNED)
+    result = segment(replace(scan, voxels=scan.voxels * 900 - 3000), model)
+    assert result.labels.grid.matches(scan.grid)
+    assert dice(result.labels, truth) > 0.8
+
+
+def test_tiles_give_what_one_piece_gives(model, monkeypatch):
+    scan, _ = example_case(20, Grid.axis_aligned((16, 16, 64), 4.0, (-126, -30, -30)))
+    whole = segment(scan, model)
+    monkeypatch.setattr(segmenter, "TILE_VALUES", 1)
+    tiles = segmenter.load_segmenter(model, torch.device("cpu"))._tiles(np.array(scan.grid.shape))
+    assert len(list(tiles)) > 1
+    assert dice(segment(scan, model).labels, whole.labels) > 0.97
+
+
+def test_the_same_model_registers(model):
+    (fixed, truth), (moving, labels) = example_case(20), example_case(21)
+    result = deepregister.register(fixed, moving, model=model)
+    assert dice(warp_labels(labels, result.transform, fixed.grid), truth) > dice(labels, truth)
+
+
+def test_fusion_needs_no_training():
+    scan, truth = moved(example_case(20), TURNED)
+    result = fuse_labels(scan, examples(3, 3))
+    assert result.labels.segments == SEGMENTS
+    assert dice(result.labels, truth) > 0.85
+
+
+def test_fusion_mirrors_and_passes_over_what_was_not_outlined():
+    atlases = examples(3, 3)
+    for index in (1, 2):
+        atlases[index] = atlases[index][0], replace(atlases[index][1], segments=SEGMENTS[:1])
+    scan, truth = moved(example_case(20), MIRROR)
+    assert dice(fuse_labels(scan, atlases, mirror=True).labels, truth) > 0.8
+
+
+def test_a_folder_lists_failures_and_doubts_first(cohort, model, tmp_path):
+    scans = shutil.copytree(cohort / "images", tmp_path / "scans")
+    scan = example_case(20)[0]
+    noise = np.random.default_rng(0).normal(0, 25, scan.grid.shape).astype(np.float32)
+    write_image(replace(scan, voxels=scan.voxels + noise), scans / "z noisy.nrrd")
+    (scans / "x.nrrd").write_text("not a scan")
+    rows = segment_folder(scans, tmp_path / "out", model)
+    assert [row["name"] for row in rows[:2]] == ["x", "z noisy"]
+    assert "x.nrrd" in rows[0]["error"]
+    assert read_labels(rows[1]["labels"]).segments == SEGMENTS
+    with (tmp_path / "out/volumes.csv").open() as file:
+        lines = list(csv.DictReader(file))
+    assert [line["scan"] for line in lines] == [row["name"] for row in rows]
+    assert float(lines[1]["Core (ml)"]) == pytest.approx(rows[1]["volumes_ml"]["Core"])
+
+
+def test_corrections_survive_another_run(cohort, model, tmp_path):
+    first = {row["name"]: row for row in segment_folder(cohort, tmp_path, model)}
+    corrected = example_case(30)[1]
+    write_labels(corrected, first["scan3"]["labels"])
+    (tmp_path / "volumes.csv").write_text("my notes")
+    again = segment_folder(cohort, tmp_path, model)
+    assert dice(read_labels(first["scan3"]["labels"]), corrected) == 1
+    assert (again[-1]["name"], again[-1]["certainty"]) == ("scan3", None)
+    assert next(tmp_path.glob("earlier/*/volumes.csv")).read_text() == "my notes"
+    assert again[0]["certainty"] == first[again[0]["name"]]["certainty"]
+    assert again[-1]["volumes_ml"] != first["scan3"]["volumes_ml"]
+
+
+@pytest.mark.parametrize("inner", ["images", "labels"])
+def test_results_never_land_among_the_training_labels(cohort, model, inner):
+    with pytest.raises(InputError, match="true labels"):
+        segment_folder(cohort, cohort / inner, model)
+
+
+def test_the_shell(cohort, model, tmp_path, capsys):
+    def shell(*words):
+        return main(["segment", *map(str, words)])
+
+    scan, output = cohort / "images/scan5.nrrd", tmp_path / "one.seg.nrrd"
+    assert shell(scan, "--model", model, "-o", output) == 0
+    assert "ml  Core" in capsys.readouterr().out
+    assert shell(scan, "--atlases", cohort, "-o", output) == 2
+    assert shell(scan, "--atlases", cohort, "-o", output, "--overwrite") == 0
+    assert dice(read_labels(output), example_case(5)[1]) > 0.85
+    assert shell(cohort, "--model", model, "-o", tmp_path / "all") == 0
+    assert len(list((tmp_path / "all").glob("*.seg.nrrd"))) == 8
+    other = tmp_path / "other.safetensors"
+    Archive("model", {"networks": {}, "card": {"task": "registration"}}, {}).write(other)
+    assert shell(scan, "--model", other, "-o", tmp_path / "no.nrrd") == 2
+    assert "not for segmentation" in capsys.readouterr().err
+
+
+def test_the_bundled_model(real_data):
+    assert model_file("hippocampus").stat().st_size < 10e6
+    assert "CC BY-SA 4.0" in read_card("hippocampus").notes
+    scans = sorted((real_data / "hippocampus/images").iterdir())[-4:]
+    scores = []
+    for scan in scans:
+        found = deepregister.segment(scan).labels
+        truth = read_labels(scan.parents[1] / "labels" / scan.name)
+        scores.append(dice(found, replace(truth, segments=found.segments)))
+    assert np.mean(scores) > 0.83
