@@ -31,10 +31,17 @@ class Convolution(nn.Conv3d):
                 return functional.conv3d(
                     features.float(), weight, self.bias, self.stride, padding, step
                 )
-        if _left_to_slow_code(features):
+        if _left_to_slow_code(features) and not torch.is_grad_enabled():
             return torch.mkldnn_convolution(
                 features, weight, self.bias, padding, self.stride, self.dilation, 1
             )
+        if _left_to_slow_code(features) and self.stride[1] == 1 and features.shape[3] > 4 * step:
+            # The gradient takes oneDNN only for a batch, so the volume goes as two halves.
+            half, rest = features.shape[3] // 2, (features.shape[3] + 1) // 2
+            halves = torch.cat([features[..., : rest + step, :], features[..., half - step :, :]])
+            halves = halves.contiguous(memory_format=torch.channels_last_3d)
+            both = functional.conv3d(halves, weight, self.bias, self.stride, padding, step)
+            return torch.cat([both[:1, ..., :half, :], both[1:, ..., step:, :]], dim=3)
         return functional.conv3d(features, weight, self.bias, self.stride, padding, step)
 
 
@@ -47,7 +54,7 @@ def _trips_bfloat16(features: torch.Tensor) -> bool:
 def _left_to_slow_code(features: torch.Tensor) -> bool:
     """torch keeps a single small float32 volume from oneDNN, which is ten times faster on it."""
     single = features.is_cpu and len(features) == 1 and features.dtype == torch.float32
-    return single and torch.backends.mkldnn.is_available() and not torch.is_grad_enabled()
+    return single and torch.backends.mkldnn.is_available()
 
 
 class Block(nn.Module):

@@ -20,3 +20,16 @@ def test_thin_volumes_get_the_right_values_and_gradients_in_any_precision(shape,
         torch.autograd.grad(each.square().sum(), layer.weight)[0] for each in (expected, mixed)
     )
     assert (found - right).norm() < 0.03 * right.norm()
+
+
+@pytest.mark.parametrize("shape", [(5, 9, 6), (1, 12, 7), (4, 3, 5)])
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_a_single_volume_is_convolved_as_in_a_batch(shape, dilation):
+    layer, batch = Convolution(4, 5, dilation, bias=True), torch.randn(2, 4, *shape)
+    results = []
+    for features in (batch[:1], batch):
+        features = features.clone().requires_grad_()
+        output = layer(features)[0]
+        by_features, by_weights = torch.autograd.grad(output.sin().sum(), (features, layer.weight))
+        results.append((output, by_features[0], by_weights))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
