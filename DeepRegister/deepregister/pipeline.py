@@ -75,7 +75,7 @@ def run_on_pair(
     corrections: Corrections = NO_CORRECTIONS,
 ) -> Outcome:
     """`run`, for images that are prepared and on their device."""
-    device = pair.fixed.values.device
+    grid, device = pair.fixed.grid, pair.fixed.values.device
     names = _stage_names(settings)
     model = None
     if settings.model and "network" in names:
@@ -108,7 +108,8 @@ def run_on_pair(
 
     transform = initial or Transform()
     start = given_start(transform.matrix)
-    stages, similarity = [], None
+    stages: list[StageOutcome] = []
+    similarity = None
     for name in names:
         began = time.perf_counter()
         progress(name, SHARE_DONE_BEFORE[name])
@@ -140,9 +141,9 @@ def run_on_pair(
             if present:
                 transform = corrections.merged(present, transform, settings.stiffness)
         else:
-            transform = exported(transform, pair.fixed.grid, device)
+            transform = stages[-1].transform if stages else exported(transform, grid, device)
             transform = corrections.enforced(pair, transform, affine="affine" in names)
-        result = exported(transform.then(kept), pair.fixed.grid, device)
+        result = exported(transform.then(kept), grid, device)
         result = corrections.recorded(
             replace(result, dimension=dimension), given, settings.stiffness
         )

@@ -23,6 +23,7 @@ from engine.textures import inner_points, mean_error_mm, scans, wave
 
 GRID = oblique_grid((30, 38, 44), (2.8, 2.5, 2.5))
 HALF_VOXEL_MM = 1.25
+APART = np.array([[0, 1, 0], [0, -1, 0]])
 LEFT, RIGHT = np.array([[28.0, 0, 0]]), np.array([[-28.0, 0, 0]])
 
 
@@ -59,7 +60,7 @@ def has_no_folds(transform):
     return least_determinants(field, torch.ones_like(field[0], dtype=torch.bool)).min() > 0
 
 
-@pytest.mark.parametrize("count, offset_mm", [(1, 18), (8, 6)])
+@pytest.mark.parametrize("count, offset_mm", [(1, 18), (20, 6)])
 @pytest.mark.parametrize("is_correction", [True, False])
 def test_guides_are_met_against_the_images_without_a_fold(
     images, first, count, offset_mm, is_correction
@@ -80,7 +81,7 @@ def test_guides_are_met_against_the_images_without_a_fold(
 def test_guides_that_cannot_be_met_are_reported_and_fold_nothing(images, first):
     guides = {
         "fixed_guides": np.repeat(LEFT, 2, 0),
-        "moving_guides": wave(LEFT) + [[0, 6, 0], [0, -6, 0]],
+        "moving_guides": wave(LEFT) + 6 * APART,
     }
     result = register(*images, previous=first, **guides)
     summary = result.to_dict()
@@ -210,8 +211,8 @@ def test_a_guide_moves_a_rigid_structure_whole(images, first):
 
 
 def test_a_structure_that_guides_must_bend_is_reported(images, first):
-    fixed_mm = LEFT + np.array([[0, 7, 0], [0, -7, 0]])
-    guides = {"fixed_guides": fixed_mm, "moving_guides": wave(fixed_mm) + [[0, 4, 0], [0, -4, 0]]}
+    fixed_mm = LEFT + 7 * APART
+    guides = {"fixed_guides": fixed_mm, "moving_guides": wave(fixed_mm) + 4 * APART}
     result = register(*images, previous=first, rigid_structures=balls(LEFT), **guides)
     assert any("rigid structure is bent" in note for note in result.outcome.notes)
 

@@ -10,7 +10,7 @@ from ..geometry.grid import Grid
 from ..geometry.image import Image
 from ..geometry.transform import Affine, DisplacementField, Transform
 from ..primitives import blur
-from .guides import Guides, Pull
+from .guides import Guides, Pull, carried
 from .rigidity import Rigidity
 from .unfolding import unfolded
 
@@ -19,6 +19,8 @@ FieldFunction = Callable[[torch.Tensor], torch.Tensor]
 SETTLING_ROUNDS = 12
 SMOOTHING_GROWTH = 0.25  # in voxels for each round
 SETTLED_VOXELS = 0.02
+CARRYING_VOXELS = 2  # a guide's least reach in the first round; each later one adds a voxel
+PATIENCE_ROUNDS, STALLED_SHARE = 3, 0.9  # what still misses by this share will not be obeyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +57,21 @@ class Constraints:
 
         rigidity = self._rigidity(grid, affine.matrix, device, exact=True)
         best = field = transform.field.vectors_voxels.to(device)
-        least = np.inf
+        misses = [np.inf]
         for number in range(SETTLING_ROUNDS):
-            pull = self._pull(grid, as_transform(field), device, 1.0, more_voxels=number)
-            field = unfolded(pull(rigidity(field)))
-            if (miss := float((pull(rigidity(field)) - field).abs().max())) < least:
-                best, least = field, miss
-            if least < SETTLED_VOXELS:
+            start, field = as_transform(field), rigidity(field)
+            if self.guides:
+                least_mm = (CARRYING_VOXELS + number) * grid.finest_spacing_mm
+                reach_mm = least_mm + self.guides.reach_mm(start)
+                field = carried(field, self.guides, reach_mm, affine.matrix, grid)
+            pull = self._pull(grid, start, device, 1.0)
+            field = unfolded(pull(field))
+            misses.append(float((pull(rigidity(field)) - field).abs().max()))
+            best = field if misses[-1] == min(misses) else best
+            earlier = min(misses[:-PATIENCE_ROUNDS], default=np.inf)
+            # Close guides often give way only in a late round, so they get all of them.
+            is_stalled = not self.guides and min(misses) > STALLED_SHARE * earlier
+            if min(misses) < SETTLED_VOXELS or is_stalled:
                 break
             bent = (rigidity(field) - field).abs().amax(dim=0, keepdim=True) > SETTLED_VOXELS
             if bent.any():
@@ -73,17 +83,11 @@ class Constraints:
         return as_transform(best)
 
     def _pull(
-        self,
-        grid: Grid,
-        start: Transform,
-        device: torch.device,
-        reach: float,
-        more_voxels: float = 0,
+        self, grid: Grid, start: Transform, device: torch.device, reach: float
     ) -> FieldFunction:
         if not self.guides:
             return _unchanged
-        reach_mm = reach * self.guides.reach_mm(start) + more_voxels * grid.finest_spacing_mm
-        return Pull(self.guides, reach_mm, start.matrix, grid, device)
+        return Pull(self.guides, reach * self.guides.reach_mm(start), start.matrix, grid, device)
 
     def _rigidity(
         self, grid: Grid, matrix: np.ndarray, device: torch.device, exact: bool

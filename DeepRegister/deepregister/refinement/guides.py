@@ -7,7 +7,7 @@ import torch
 
 from ..geometry.grid import Grid, apply_matrix
 from ..geometry.transform import Transform
-from ..primitives import sample
+from ..primitives import sample, warp
 
 REACH_PER_MISS = 1.5  # a Gaussian this much wider than it is high squeezes tissue by 40 % at most
 LEAST_REACH_VOXELS = 1.5
@@ -78,3 +78,21 @@ class Pull:
         along_z, along_y, along_x = self._profiles
         columns = heights.T[:, None] * along_z.T
         return field + (columns[:, :, None] * along_y.T) @ along_x
+
+
+def carried(
+    field: torch.Tensor, guides: Guides, reach_mm: np.ndarray, matrix: np.ndarray, grid: Grid
+) -> torch.Tensor:
+    """The field, followed by a bump that takes each guide on from where it lands.
+
+    A bump that is added folds tissue which is squeezed already. Composed, their Jacobians multiply.
+    """
+    places = grid.to_voxel(guides.fixed_mm)
+    shifts = sample(field, torch.as_tensor(places, dtype=field.dtype, device=field.device))
+    landed = places + shifts.T.cpu().numpy()
+    left_mm = apply_matrix(np.linalg.inv(matrix), guides.moving_mm) - grid.to_world(landed)
+    from_mm = grid.to_world(landed.clip(0, np.array(grid.shape) - 1))  # as `warp` reads the bump
+    near = grid.padded(1).contains(guides.fixed_mm)
+    onward = Guides(from_mm[near], (from_mm + left_mm)[near])
+    bump = Pull(onward, reach_mm[near], np.eye(4), grid, field.device)(torch.zeros_like(field))
+    return field + warp(bump, np.eye(4), grid.shape, field)
