@@ -72,7 +72,7 @@ class RegistrationSettings:
 
 @dataclass(frozen=True)
 class Review:
-    """What a result is checked against, and whose it is. The tolerances are AAPM TG-132's."""
+    """What a result is checked against, and whose it is."""
 
     mean_tolerance_mm: float = setting(2.0, "The largest mean landmark error that passes.")
     max_tolerance_mm: float = setting(5.0, "The largest error of any one landmark that passes.")

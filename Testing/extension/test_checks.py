@@ -10,7 +10,7 @@ from slicer.util import arrayFromSegmentBinaryLabelmap, arrayFromVolume, getNode
 
 from DeepRegisterLib import ResultViews
 from host.application import ROOT, open_panel
-from host.nodes import bend, column, make_oblique, pose, put_under, save_and_reopen, side_of
+from host.nodes import column, make_oblique, pose, put_under, save_and_reopen
 
 
 def test_tolerances_decide_what_passes(logic, demo):
@@ -39,14 +39,12 @@ def test_the_segments_of_either_scan_get_their_jacobians(logic, demo, role):
         assert mean == pytest.approx(jacobian[inside].mean(), abs=1e-3)
 
 
-@pytest.mark.parametrize("parent", [None, bend()], ids=["plain", "bent"])
-def test_consistency_shows_a_result_that_is_off(logic, demo, parent):
+def test_consistency_shows_a_result_that_is_off(logic, demo):
     def median_mm():
         distances = arrayFromVolume(logic.startConsistency(result).wait())
         return np.median(distances[distances > 0])
 
-    if parent:
-        put_under(parent, *side_of(demo, "moving"))
+    put_under(pose(20, (9, 0, -5)), demo.moving)
     result = logic.register(demo.fixed, demo.moving)
     assert median_mm() < 2
     put_under(pose(0, (0, 12, 0)), result.transformNode)

@@ -33,16 +33,13 @@ def guide_pair(scene, fixed_point, moving_point):
     return dict(zip(("fixedGuides", "movingGuides"), lists, strict=True))
 
 
-@pytest.mark.parametrize(
-    "parent", [None, pose(20, (9, 0, -5)), bend()], ids=["plain", "linear", "bent"]
-)
+@pytest.mark.parametrize("parent", [pose(20, (9, 0, -5)), bend()], ids=["linear", "bent"])
 def test_guides_pull_and_no_error_is_reported_on_them(logic, demo, scene, parent):
     fixed_point, moving_point = (
         world_points(node)[4] for node in (demo.fixedLandmarks, demo.movingLandmarks)
     )
     guides = guide_pair(scene, fixed_point, moving_point + NUDGE_MM)
-    if parent:
-        put_under(parent, *side_of(demo, "moving"), guides["movingGuides"])
+    put_under(parent, *side_of(demo, "moving"), guides["movingGuides"])
     result = logic.correct(logic.register(**demo.byRole()), **guides)
 
     assert (

@@ -37,7 +37,7 @@ def print_sequence(summary: dict[str, Any]) -> None:
         say("Note", note)
     _print_rows(
         [
-            (item["name"], _motion(item))
+            (item["name"], _motion(item, summary["dimension"]))
             for item in sorted(summary["structures"], key=lambda item: -item["peak_to_peak_mm"])
         ]
     )
@@ -52,11 +52,12 @@ def _volume_change(item: dict[str, Any]) -> str:
     return text.format(**item)
 
 
-def _motion(item: dict[str, Any]) -> str:
-    return (
-        f"{item['peak_to_peak_mm']:5.1f} mm peak to peak, {min(item['volumes_ml']):.2f} to "
-        f"{max(item['volumes_ml']):.2f} ml, union {item['union_ml']:.2f} ml"
-    )
+def _motion(item: dict[str, Any], dimension: int) -> str:
+    scale, unit = (1000, "mm2") if dimension == 2 else (1, "ml")
+    sizes = min(item["volumes_ml"]), max(item["volumes_ml"]), item["union_ml"]
+    least, most, union = (f"{scale * size:.2f}" for size in sizes)
+    travel = f"{item['peak_to_peak_mm']:5.1f} mm peak to peak"
+    return f"{travel}, {least} to {most} {unit}, union {union} {unit}"
 
 
 def _print_rows(rows: list[tuple[str, str]]) -> None:

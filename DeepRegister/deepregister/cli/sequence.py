@@ -41,7 +41,8 @@ def run(options: Namespace) -> int:
             progress=lambda stage, fraction: progress(stage, 0.8 * fraction),
         )
         progress("writing", 0.8)
-        result = replace(result, inputs=inputs)
+        files = options.frames if len(options.frames) > 1 else []
+        result = replace(result, inputs=inputs, names=[path.name for path in files])
         result.save(options.output, landmarks, review, overwrite=options.overwrite)
     print_sequence(result.to_dict(landmarks, review))
     say("Report", options.output / results.REPORT)

@@ -50,8 +50,8 @@ def label_scores(pairs: LabelPairs, transform: Transform, fixed_grid: Grid) -> L
         by_layers[fixed.layer, moving.layer].append((fixed, moving))
     scores = []
     for (fixed_layer, moving_layer), segments in by_layers.items():
-        fixed_codes = _coded(pairs.fixed.layers[fixed_layer], [fixed for fixed, _ in segments])
-        moving_codes = _coded(pairs.moving.layers[moving_layer], [moving for _, moving in segments])
+        fixed_codes = coded(pairs.fixed.layers[fixed_layer], [fixed for fixed, _ in segments])
+        moving_codes = coded(pairs.moving.layers[moving_layer], [moving for _, moving in segments])
         reference = _Reference(_carried(fixed_codes, Transform(), grid), len(segments), grid)
         before = reference.compare(_carried(moving_codes, Transform(), grid))
         after = reference.compare(_carried(moving_codes, transform, grid))
@@ -94,7 +94,7 @@ def _agreement(dice: float, there_mm: np.ndarray, back_mm: np.ndarray) -> Agreem
     )
 
 
-def _coded(layer: Image, segments: list[Segment]) -> Image:
+def coded(layer: Image, segments: list[Segment]) -> Image:
     """The segments' voxels numbered from 1, in their order; all others 0."""
     values = np.array([segment.value for segment in segments])
     order = np.argsort(values)

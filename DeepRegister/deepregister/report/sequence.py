@@ -30,7 +30,6 @@ def render_sequence_report(result: "SequenceResult", summary: dict[str, Any]) ->
         motion=result.motion,
         motion_plot=plot,
         most_plotted=MOST_PLOTTED,
-        is_2d=result.frames[result.reference].dimension == 2,
     )
 
 

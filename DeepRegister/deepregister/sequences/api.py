@@ -41,8 +41,8 @@ def register_sequence(
     fixed = images[reference]
     followed = None
     if labels is not None:
-        names = [structures] if isinstance(structures, str) else structures
-        followed = placed_labels(labels, fixed.grid, "the labels", names)
+        chosen = [structures] if isinstance(structures, str) else structures
+        followed = placed_labels(labels, fixed.grid, "the labels", chosen)
     fixed_mask = None if mask is None else as_mask(mask)
 
     others = [index for index in range(len(images)) if index != reference]
@@ -58,6 +58,12 @@ def register_sequence(
             )
         except InputError as error:
             raise InputError(f"frame {index} against frame {reference}: {error}") from None
-    sources = [*(frames if isinstance(frames, list | tuple) else [frames]), labels, mask]
-    paths = [Path(item).expanduser() for item in sources if isinstance(item, str | os.PathLike)]
-    return SequenceResult(images, reference, outcomes, settings, followed, paths)
+    paths = _paths(*frames) if isinstance(frames, list | tuple) else _paths(frames)
+    names = [path.name for path in paths] if len(paths) == len(images) else []
+    return SequenceResult(
+        images, reference, outcomes, settings, followed, paths + _paths(labels, mask), names
+    )
+
+
+def _paths(*sources: object) -> list[Path]:
+    return [Path(item).expanduser() for item in sources if isinstance(item, str | os.PathLike)]

@@ -39,7 +39,10 @@ FrameLandmarks = Sequence[LandmarkPairs | None]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SequenceResult:
-    """The reference frame is the fixed image of every registration, and has no outcome."""
+    """The reference frame is the fixed image of every registration, and has no outcome.
+
+    `inputs` are the files that were read, and `names` those of the frames, if each had its own.
+    """
 
     frames: list[Image]
     reference: int
@@ -47,6 +50,7 @@ class SequenceResult:
     settings: RegistrationSettings
     labels: LabelMap | None = None
     inputs: list[Path] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"SequenceResult(succeeded={self.succeeded}, message={self.message!r})"
@@ -70,7 +74,7 @@ class SequenceResult:
     def message(self) -> str:
         failed = [index for index, verdict in enumerate(self.verdicts) if not verdict.succeeded]
         if not failed:
-            return f"All {len(self.frames) - 1} other frames match frame {self.reference}."
+            return f"Every frame matches frame {self.reference}."
         numbers = f"Frame{'s' * (len(failed) > 1)} {', '.join(map(str, failed))}"
         return f"{numbers}: {self.verdicts[failed[0]].message}"
 
@@ -139,6 +143,7 @@ class SequenceResult:
             "message": self.message,
             "notes": list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
             "reference": self.reference,
+            "dimension": self.frames[self.reference].dimension,
             "settings": asdict(self.settings),
             "seconds": sum(frame["seconds"] for frame in frames),
             "frames": frames,
@@ -180,6 +185,7 @@ class SequenceResult:
         outcome, verdict = self.outcomes[index], self.verdicts[index]
         errors = pairs and landmark_errors(pairs, self.transforms[index])
         return {
+            "name": self.names[index] if self.names else None,
             "succeeded": bool(verdict.succeeded),
             "match_score": float(verdict.score),
             "seconds": sum(stage.seconds for stage in outcome.stages) if outcome else 0.0,
