@@ -1,12 +1,16 @@
 """Checks, corrections and the files that follow, from the shell."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from deepregister.cli import main
+from deepregister.cli.demo import write_chest
 from deepregister.errors import InputError
 from deepregister.files.boxes import as_box
 from deepregister.files.images import read_image, write_image
@@ -172,3 +176,17 @@ def test_two_corners_make_a_box_along_the_scans_axes(tmp_path):
     inside = as_box(tmp_path / "box.csv", GRID, "voxel0").beyond_mm(GRID) == 0
     assert inside[5:7, 4:9, 3:11].all()
     assert inside.sum() == 2 * 5 * 8
+
+
+def test_the_manuals_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("chest").mkdir()
+    write_chest(Path("chest"), spacing_mm=6)
+    page = (Path(__file__).parents[3] / "docs" / "clinical.md").read_text("utf-8")
+    for language, text in re.findall("```(sh|python)\n(.*?)```", page, re.DOTALL):
+        if language == "sh":
+            assert main(shlex.split(text.replace("\\\n", ""))[1:]) == 0, text
+        else:
+            exec(text, {})
+    assert all(check["passed"] for check in summary("checked")["checks"])
+    assert summary("corrected")["corrections"]["rigid_pieces"] == 1
