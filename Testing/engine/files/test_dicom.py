@@ -52,8 +52,12 @@ def write_file(path, pixels, kind=CTImageStorage, **tags):
     file.update({"Modality": "CT"} | tags)
     file.file_meta = FileMetaDataset()
     file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    file.file_meta.MediaStorageSOPClassUID = kind
+    file.file_meta.MediaStorageSOPInstanceUID = file.SOPInstanceUID
+    # pydicom 2 and 3 have different keywords for adding these themselves.
+    file.preamble, file.file_meta.FileMetaInformationGroupLength = bytes(128), 0
     path.parent.mkdir(exist_ok=True)
-    file.save_as(path, enforce_file_format=True)
+    file.save_as(path)
 
 
 def write_series(folder, heights_mm, series=1, slopes=None):
