@@ -43,6 +43,7 @@ def register_batch(
     reference_landmarks: PathLike | None = None,
     reference_mask: PathLike | None = None,
     reference_frame: int | None = None,
+    moving_frame: int | None = None,
     coordinates: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -58,6 +59,8 @@ def register_batch(
     that `output` has from the same files and settings are not run again, and outdated ones move to
     `earlier/`; with `overwrite`, all are run and replaced. `options` replace fields of `settings`.
 
+    `moving_frame` is for every moving scan whose row names none.
+
     `jobs` is the number of cases at a time on this machine, and `scheduler` the address of a Dask
     cluster to use instead. The callbacks run in the caller's thread.
     """
@@ -71,6 +74,8 @@ def register_batch(
         "fixed_mask": reference_mask,
     }
     cases = find_cases(data, _reference(reference, companions, reference_frame))
+    if moving_frame is not None:
+        cases = [replace(case, frames={"moving": moving_frame} | case.frames) for case in cases]
     earlier = output / records.EARLIER / f"{datetime.now():%Y-%m-%d_%H%M%S_%f}"
     tasks = [
         Task(case, settings, coordinates, output, None if overwrite else earlier) for case in cases

@@ -91,7 +91,7 @@ def _from_row(row: Row, reference: Case) -> Case:
             return replace(case, problem=f"line {row.line}: {side} is empty")
         if number := re.fullmatch(r"(\d{1,9})([.,]0+)?", frame):  # pandas writes 3 as 3.0
             case.frames[side] = int(number[1])
-        elif frame:
+        elif not row.is_empty(f"{side}_frame"):
             problem = f"line {row.line}: {side}_frame is {frame!r}, not a whole number"
             return replace(case, problem=problem)
     return case

@@ -9,27 +9,30 @@ import PIL.Image
 from ..api import register
 from ..evaluation.truth import pair_landmarks, read_truth_labels
 from ..files import results
-from ..files.atomic import atomic_folder
 from ..files.images import read_image
 from ..files.paths import existing, read_json
 from ..geometry.image import Image
 from ..report.pictures import overlay
 from ..report.planes import Plane, center_of, planes_through, values_at
 from ..result import RegistrationResult
+from ..saving import result_folder
 from ..warping import background
 from . import records
 from .cases import SIDES, STEERING
 from .outcomes import CaseResult
 
 PREVIEW_STRIDE = 2
+FRAME_OPTIONS = {
+    "fixed": "a column fixed_frame that holds",
+    "moving": "a column moving_frame, or for all with --moving-frame",
+}
 
 
 def run_case(task: records.Task) -> CaseResult:
     files = {role: existing(path) for role, path in task.case.files.items()}
     origin = records.origin_of(task)  # first: a file that changes meanwhile must count as changed
     fixed, moving = (
-        read_image(files[side], task.case.frames.get(side), f"a column {side}_frame that holds")
-        for side in SIDES
+        read_image(files[side], task.case.frames.get(side), FRAME_OPTIONS[side]) for side in SIDES
     )
     grids = fixed.grid, moving.grid
     landmarks = labels = structures = None
@@ -44,7 +47,8 @@ def run_case(task: records.Task) -> CaseResult:
     evaluation = result.measure(landmarks, labels, structures=structures)
 
     records.set_aside(task.folder, task.output, task.earlier)
-    with atomic_folder(task.folder, last=records.ORIGIN) as staging:
+    names = [*results.FILES, records.PREVIEW, records.ORIGIN]
+    with result_folder(task.folder, names, True, list(files.values())) as staging:
         result.save(staging, evaluation)
         _preview(result).save(staging / records.PREVIEW, quality=85)
         summary = read_json(staging / results.SUMMARY)

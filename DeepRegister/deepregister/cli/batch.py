@@ -24,6 +24,7 @@ def run(options: Namespace) -> int:
             reference_landmarks=options.reference_landmarks,
             reference_mask=options.reference_mask,
             reference_frame=options.reference_frame,
+            moving_frame=options.moving_frame,
             coordinates=options.coordinates,
             jobs=options.jobs,
             scheduler=options.scheduler,

@@ -5,10 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from ..errors import InputError
-from .images import PICTURE_ENDINGS, VOLUME_ENDINGS
+from .images import PHOTO_ENDINGS, PICTURE_ENDINGS, VOLUME_ENDINGS
 from .paths import ending, is_dicom_file
 
-IMAGE_ENDINGS = (*VOLUME_ENDINGS, *PICTURE_ENDINGS, ".mhd", ".nhdr", ".hdr", ".jpg", ".bmp")
+IMAGE_ENDINGS = (*VOLUME_ENDINGS, *PICTURE_ENDINGS, *PHOTO_ENDINGS, ".mhd", ".nhdr", ".hdr")
 LABEL_NAME = re.compile(r"[-_.](gt|seg|segmentation|labels?|mask)\.", re.IGNORECASE)
 
 

@@ -16,6 +16,7 @@ from .paths import DETACHED_ENDINGS, PathLike, ending, existing, is_dicom_file, 
 
 VOLUME_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 PICTURE_ENDINGS = (".png", ".tif", ".tiff")
+PHOTO_ENDINGS = (".jpg", ".jpeg", ".bmp")  # read, never written
 
 TIGHTEST_PACKING = 1100  # deflate reaches 1032; ITK fills all memory before it misses the data
 ROUNDING_VOXELS = 0.1  # a shear below this comes from the few decimals of a header
@@ -64,7 +65,7 @@ def read_frames(path: PathLike, color: bool = True) -> list[Image]:
 
 def read_colors(path: Path) -> list[Image]:
     """The red, green and blue of a 2D picture in colour; nothing for any other image."""
-    if ending(path) not in (*PICTURE_ENDINGS, ".jpg", ".jpeg", ".bmp"):
+    if ending(path) not in PICTURE_ENDINGS + PHOTO_ENDINGS:
         return []
     picture = read_sitk(path)
     if picture.GetDimension() > 2 or picture.GetNumberOfComponentsPerPixel() < 3:

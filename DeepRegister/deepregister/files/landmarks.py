@@ -273,7 +273,7 @@ def _from_rows(
     rows: list[tables.Row], axes: str, system: str | None, defined: list[bool]
 ) -> _Stored:
     placed = [
-        is_defined and any(row.cells[axis].lower() not in ("", "na", "n/a", "nan") for axis in axes)
+        is_defined and not all(map(row.is_empty, axes))
         for row, is_defined in zip(rows, defined, strict=True)
     ]
     numbers = iter(

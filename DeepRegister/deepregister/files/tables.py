@@ -15,6 +15,7 @@ from .paths import PathLike, ending, read_text
 
 MAX_LINES = 1_000_000
 SAMPLED_CHARACTERS = 100_000
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan")  # as R, spreadsheets and numpy leave a cell empty
 # A spreadsheet that expects semicolons or tabs starts a new cell after one.
 FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
 QUOTED_START = re.compile(r"(^|[;\t\r\n])'(?=\s*[=+\-@])")
@@ -41,6 +42,9 @@ class Row:
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.table}, line {self.line}: {problem}")
 
+    def is_empty(self, column: str) -> bool:
+        return self.cells.get(column, "").lower() in NO_VALUE
+
     def path(self, column: str) -> Path | None:
         """The existing file that a cell names, relative to the table. None if the cell is empty."""
         path = self.place(column)
@@ -52,7 +56,8 @@ class Row:
         """`path`, whether or not there is such a file."""
         text = self.cells.get(column, "").replace("\\", "/")
         # Path's own expanduser raises for a name such as ~scan.nii.
-        return self.table.parent / os.path.expanduser(text) if text else None  # noqa: PTH111
+        path = self.table.parent / os.path.expanduser(text)  # noqa: PTH111
+        return None if self.is_empty(column) and not (text and path.exists()) else path
 
 
 def read_table(path: PathLike, required: Sequence[str]) -> list[Row]:

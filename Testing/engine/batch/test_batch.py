@@ -79,10 +79,28 @@ def test_a_rerun_does_what_is_missing_or_changed_and_keeps_what_it_replaces(star
 def test_a_case_that_was_corrected_by_hand_stays_corrected():
     run()
     line = "register scans/base.nrrd scans/a.nrrd -o out/cases/a --overwrite --until=fcm"
-    assert main([*line.split(), "--start=headers"]) == 0
+    assert main([*line.split(), "--start=headers", "--also-move=scans/a_seg.nrrd"]) == 0
     corrected = all_contents("out/cases/a")
     assert run().cases[0].reused
     assert all_contents("out/cases/a") == corrected and Path("preview.jpg") not in corrected
+    run(overwrite=True)  # what followed the corrected transform must not pass for the new one's
+    assert corrected.keys() - all_contents("out/cases/a").keys() == {Path("moved_a_seg.nrrd")}
+
+
+def test_4d_scans_name_the_option_that_picks_their_frame():
+    frames = [
+        sitk.JoinSeries([sitk.ReadImage(f"scans/{name}.nrrd")]) for name in ("base", "a", "c")
+    ]
+    sitk.WriteImage(sitk.JoinSeries(frames), "cine.nii")
+    sitk.WriteImage(frames[0], "still.nii")
+    Path("cines.csv").write_text("id,moving,moving_frame\nall,cine.nii,NA\nown,cine.nii,1\n")
+    line = "batch cines.csv --reference still.nii -o out --until=rigid --start=headers"
+    assert main(line.split()) == 3
+    assert "--moving-frame N" in rows()[0]["message"]
+    assert main([*line.split(), "--moving-frame=2"]) == 0
+    transforms = (sitk.ReadTransform(f"out/{row['folder']}/transform.h5") for row in rows())
+    shifts_mm = [transform.TransformPoint((30, 30, 0))[0] - 30 for transform in transforms]
+    assert shifts_mm == pytest.approx([3, 1], abs=0.1)
 
 
 def test_a_stopped_batch_is_reported_and_goes_on_later(started):

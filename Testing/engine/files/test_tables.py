@@ -68,3 +68,11 @@ def test_text_is_never_a_formula_and_reads_back_the_same(tmp_path):
     write_table(tmp_path / "t.csv", ["a", "b"], [["=1+1", -2.5]])
     assert (tmp_path / "t.csv").read_text() == "a,b\n'=1+1,-2.5\n"
     assert read_table(tmp_path / "t.csv", "ab")[0].cells == {"a": "=1+1", "b": "-2.5"}
+
+
+def test_rs_na_is_no_file_unless_one_has_that_name(tmp_path):
+    (tmp_path / "t.csv").write_text('"","scan","labels"\n"1","na",NA\n"2","#N/A",\n')
+    rows = read_table(tmp_path / "t.csv", ["scan"])
+    assert [row.path(column) for row in rows for column in ("scan", "labels")] == [None] * 4
+    (tmp_path / "na").mkdir()
+    assert rows[0].path("scan") == tmp_path / "na"

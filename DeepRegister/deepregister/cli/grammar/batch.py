@@ -20,6 +20,8 @@ def add_commands(commands: Commands) -> None:
     add_file(parser, "data", text, "DATA")
     add_output(parser, "DIR", "Gets summary.csv, report.html and cases/.", required=True)
     add_file(parser, "--preset", "Settings from a preset or a result.json; options override them.")
+    text = "The frame of every 4D moving scan, from 0, unless a column moving_frame names it."
+    parser.add_argument("--moving-frame", type=int, metavar="N", help=text)
     add_coordinates(parser)
 
     reference = parser.add_argument_group("all scans to one reference")
