@@ -56,8 +56,8 @@ COMMANDS = {  # in an order in which each finds what it needs
     "field": "export register/transform.h5 --inverse --reference data/images/s1 -o {}/a.nii.gz",
     "sequence": f"sequence {PAIR} --labels data/labels/s0.seg.nrrd {QUICK} -o {{}}",
     "batch": f"batch one.csv {QUICK} -o {{}}",
-    "network": f"train registration data --steps 1 --width 4 --notes {NAME} -o {{}}/m.safetensors",
-    "atlas": "train atlas data --steps 1 --width 4 --method separate -o {}/m.safetensors",
+    "network": f"train registration data --steps 1 --width 0.125 --notes {NAME} -o {{}}/m.safetensors",
+    "atlas": "train atlas data --steps 1 --width 0.125 --method separate -o {}/m.safetensors",
     "segment": "segment data --model atlas/m.safetensors -o {}",
     "classifier": f"train classifier pairs.csv {QUICK} --target diseased --folds 2 "
     "--repeats 1 -o {}/m.safetensors",
@@ -139,7 +139,7 @@ def kind(request, workplace, capsys):
 
 def test_no_patient_field_leaks_and_names_stay_text(kind, capsys):
     logs = "".join(capsys.readouterr()).encode()
-    for path, content in contents(kind).items():
+    for path, content in all_contents(kind).items():
         content = gzip.decompress(content) if path.suffix == ".gz" else content
         assert not any(value.encode() in content + logs for value in PATIENT.values())
         if path.suffix == ".html":
