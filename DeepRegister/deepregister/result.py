@@ -13,6 +13,7 @@ from .evaluation.evidence import Evaluation
 from .evaluation.jacobian import JacobianSummary, jacobian_map
 from .evaluation.labels import label_scores
 from .evaluation.landmarks import landmark_errors
+from .evaluation.mixups import mixup_notes
 from .evaluation.regions import regional_change
 from .evaluation.truth import LabelPairs, LandmarkPairs, pair_landmarks, read_truth_labels
 from .files import results
@@ -119,6 +120,9 @@ class RegistrationResult:
         """`evaluate`, for landmarks and labels that were checked before the registration."""
         kept = landmarks and landmarks.apart_from(self.transform.guides_mm, self.fixed.grid)
         structures = structures or (labels.fixed if labels else None)
+        notes: tuple[str, ...] = (ALL_STEERED_NOTE,) if landmarks and not kept else ()
+        if kept and self.succeeded is not False:
+            notes = mixup_notes(kept, self.transform, self.fixed.grid, self.moving.grid)
         return Evaluation(
             JacobianSummary.of(self.jacobian),
             None if kept is None else landmark_errors(kept, self.transform),
@@ -128,7 +132,7 @@ class RegistrationResult:
             None if structures is None else regional_change(self.jacobian, structures),
             consistency,
             review or Review(),
-            (ALL_STEERED_NOTE,) if landmarks and not kept else (),
+            notes,
         )
 
     def to_dict(self, evaluation: Evaluation | None = None) -> dict[str, Any]:

@@ -20,6 +20,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["number"] = _number
     environment.filters["css_color"] = _css_color
+    environment.filters["css_text"] = _css_text
     return environment
 
 
@@ -29,3 +30,8 @@ def _number(value: float | None, digits: int = 2) -> str:
 
 def _css_color(color: list[float]) -> str:
     return f"rgb({' '.join(f'{share:.0%}' for share in color[:3])})"
+
+
+def _css_text(text: str) -> str:
+    """For the inside of a CSS string, where HTML's escapes mean nothing."""
+    return "".join(f"\\{ord(letter):06x}" for letter in text)

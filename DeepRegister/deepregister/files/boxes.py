@@ -30,7 +30,7 @@ def as_box(source: BoxSource, grid: Grid, coordinates: str | None = None) -> Box
 
 def _read_roi(path: PathLike) -> Box | None:
     match read_json(path):
-        case {"markups": [dict(roi)]} if "ROI" in str(roi.get("type")).upper():
+        case {"markups": [dict(roi)]} if "roiType" in roi or str(roi.get("type")).upper() == "ROI":
             pass
         case _:
             return None

@@ -2,9 +2,11 @@
 
 import base64
 import io
+from collections.abc import Iterable
 
 import numpy as np
 import PIL.Image
+from scipy import ndimage
 
 FIXED_COLOR = np.array([0.0, 1.0, 0.0], np.float32)
 MOVING_COLOR = 1 - FIXED_COLOR  # complementary, so that equal brightness is grey
@@ -45,9 +47,14 @@ def outlines(
     return np.where((fixed | moving)[..., None], overlay(fixed, moving), grey(0.6 * anatomy))
 
 
-def contours(anatomy: np.ndarray, layers: list[np.ndarray]) -> np.ndarray:
-    borders = np.any([_borders(layer) for layer in layers], axis=0)
-    return np.where(borders[..., None], GRID_COLOR, grey(anatomy))
+def contours(
+    anatomy: np.ndarray, regions: Iterable[tuple[np.ndarray, tuple[float, ...]]]
+) -> np.ndarray:
+    """Each region's border in its colour, if it has one; later ones lie on top."""
+    picture = grey(anatomy)
+    for inside, color in regions:
+        picture[ndimage.binary_dilation(_borders(inside))] = color[:3] or GRID_COLOR
+    return picture
 
 
 def grid_lines(anatomy: np.ndarray, cells: np.ndarray, inside: np.ndarray) -> np.ndarray:

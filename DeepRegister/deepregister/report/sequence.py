@@ -55,7 +55,9 @@ def _pictures(result: "SequenceResult") -> dict[str, Any]:
             layers = result.labels_on(index).layers
             cuts = [values_at(layer, plane.points_mm, nearest=True) for layer in layers]
             anatomy = brightness(values_at(frame, plane.points_mm), limits)
-            picture = pictures.contours(anatomy, cuts)
+            regions = [(cuts[s.layer] == s.value, s.color) for s in result.labels.segments]
+            regions.sort(key=lambda region: -region[0].sum())  # a tumour lies on top of its lung
+            picture = pictures.contours(anatomy, regions)
         else:
             registered = values_at(frame, result.transforms[index].map_points(plane.points_mm))
             picture = pictures.overlay(brightness(shown, limits), brightness(registered, limits))

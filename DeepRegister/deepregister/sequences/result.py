@@ -12,6 +12,7 @@ from .. import __version__
 from ..errors import InputError
 from ..evaluation.checks import landmark_checks
 from ..evaluation.landmarks import landmark_errors
+from ..evaluation.mixups import mixup_notes
 from ..evaluation.truth import LandmarkPairs, pair_landmarks
 from ..files import results
 from ..files.atomic import write_text
@@ -122,7 +123,7 @@ class SequenceResult:
         self, landmarks: FrameLandmarks = (), review: Review | None = None
     ) -> dict[str, Any]:
         """The content of `result.json`. `landmarks` come from `pair_frame_landmarks`."""
-        review, outcomes = review or Review(), list(filter(None, self.outcomes))
+        review = review or Review()
         frames = [
             self._frame(index, landmarks[index] if landmarks else None)
             for index in range(len(self.frames))
@@ -141,7 +142,7 @@ class SequenceResult:
             "deepregister_version": __version__,
             "succeeded": self.succeeded,
             "message": self.message,
-            "notes": list(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
+            "notes": self._notes(landmarks),
             "reference": self.reference,
             "dimension": self.frames[self.reference].dimension,
             "settings": asdict(self.settings),
@@ -180,6 +181,15 @@ class SequenceResult:
                 write_table(staging / MOTION, MOTION_COLUMNS, rows)
             self.write_report(staging / results.REPORT, landmarks, review)
             results.write_summary(self.to_dict(landmarks, review) | {"files": names}, staging)
+
+    def _notes(self, landmarks: FrameLandmarks) -> list[str]:
+        notes = [note for outcome in self.outcomes if outcome for note in outcome.notes]
+        for index, pairs in enumerate(landmarks):
+            if pairs and self.verdicts[index].succeeded:
+                grids = self.frames[self.reference].grid, self.frames[index].grid
+                found = mixup_notes(pairs, self.transforms[index], *grids)
+                notes += [f"Frame {index}: {note}" for note in found]
+        return list(dict.fromkeys(notes))
 
     def _frame(self, index: int, pairs: LandmarkPairs | None) -> dict[str, Any]:
         outcome, verdict = self.outcomes[index], self.verdicts[index]

@@ -15,6 +15,7 @@ from deepregister.geometry.image import Image
 from deepregister.geometry.transform import Transform
 from deepregister.report.planes import planes_through
 from deepregister.result import RegistrationResult
+from deepregister.settings import Review
 from engine.helpers import bent_transform, oblique_grid
 
 LPS_OF = {
@@ -91,6 +92,23 @@ def test_the_page_is_complete_self_contained_and_shows_names_as_text(tmp_path):
     assert text.count("&lt;script&gt;alert(1)") == 4
     assert "<script" not in text and "Jane" not in text
     assert not re.search(r'(src|href)="(?!data:)|url\(', text)
+
+
+def test_every_printed_page_bears_the_case_name_as_text(tmp_path):
+    image, name = spot(oblique_grid((16, 16, 16))), 'Zoë "1" </style>\\'
+    result = RegistrationResult(image, image, Transform())
+    text = page(tmp_path, result, result.evaluate(review=Review(case_name=name)))
+    codes = re.search('@bottom-left { content: "(.*?)"', text)[1].split("\\")[1:]
+    assert "".join(chr(int(code, 16)) for code in codes) == name
+    assert text.count("</style>") == 1
+
+
+def test_swapped_landmarks_are_questioned(tmp_path):
+    image = spot(oblique_grid((16, 16, 16)))
+    result = RegistrationResult(image, image, Transform.from_matrix(affine_matrix(np.eye(3), 3)))
+    points_mm = np.random.default_rng(0).uniform(-2, 2, (6, 3))
+    evaluation = result.evaluate(fixed_landmarks=points_mm + 3, moving_landmarks=points_mm)
+    assert "swapped" in page(tmp_path, result, evaluation)
 
 
 def test_a_failure_without_any_overlap_says_so(tmp_path):

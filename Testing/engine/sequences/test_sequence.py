@@ -1,8 +1,12 @@
+import base64
 import csv
+import io
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
+import PIL.Image
 import pytest
 import SimpleITK as sitk
 from scipy import ndimage
@@ -14,6 +18,7 @@ from deepregister.files.labels import LabelMap, Segment, read_labels, write_labe
 from deepregister.files.landmarks import Landmarks, write_landmarks
 from deepregister.geometry.image import Image
 from deepregister.sequences import contours
+from deepregister.sequences.result import pair_frame_landmarks
 from engine.helpers import bent_transform, oblique_grid, sitk_points
 from engine.textures import anatomy
 
@@ -92,6 +97,25 @@ def test_centroids_and_volumes_are_finer_than_a_voxel(result):
     assert motion.volumes_ml[1] == pytest.approx(ball("GTV").sum() * 2.8 * 2.5 * 2.5 / 1000)
     assert motion.volumes_ml / motion.volumes_ml[1] == pytest.approx([1.05, 1, 1.1], abs=0.03)
     assert motion.peak_to_peak_mm == pytest.approx(np.hypot(8, 1.5), abs=0.2)
+
+
+def test_the_report_draws_contours_in_their_own_colour(result, tmp_path):
+    result.write_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    encoded = re.search('base64,([^"]+)" alt="Frame 2', page)[1]
+    pixels = np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(encoded))), int)
+    assert pixels[np.ptp(pixels, axis=-1) > 100].mean(axis=0) == pytest.approx([255, 0, 0], abs=25)
+
+
+def test_landmark_files_in_the_wrong_order_are_noted(frames, result):
+    points_mm = np.random.default_rng(0).uniform(-15, 15, (6, 3))
+    points = [breath(points_mm, depth) for depth in DEPTHS]
+    assert not result.to_dict(pair_frame_landmarks(points, frames, 1))["notes"]
+    swapped = pair_frame_landmarks([points[0], points[2], points[1]], frames, 1)
+    assert (
+        "Frame 2: Are the fixed and moving landmarks swapped"
+        in result.to_dict(swapped)["notes"][-1]
+    )
 
 
 def test_a_large_structure_is_carried_like_a_small_one(labels, monkeypatch):
