@@ -1,6 +1,8 @@
 """4D, the consistency map and corrections: python Testing/benchmarks/clinical.py PART..."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -61,6 +63,11 @@ def sequence(_):
             for transform, case in zip(transforms, popi_cases(), strict=True)
         ]
         print(f"{method.__name__}: {seconds:.2f} s, mean error {np.mean(errors):.3f} mm")
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["-m", "deepregister", "sequence", *POPI_SCANS, "--reference", str(PHASE_10)]
+        began = time.perf_counter()
+        subprocess.run([sys.executable, *command, "-o", folder], check=True, capture_output=True)
+        print(f"the whole command: {time.perf_counter() - began:.2f} s")
 
 
 def surfaces_mm(path):
