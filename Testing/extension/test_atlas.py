@@ -8,6 +8,7 @@ import slicer
 from slicer.util import (
     arrayFromSegmentBinaryLabelmap,
     arrayFromTransformMatrix,
+    arrayFromVolume,
     arrayFromVTKMatrix,
     getNode,
     updateSegmentBinaryLabelmapFromArray,
@@ -21,7 +22,7 @@ from deepregister.geometry.grid import Grid, affine_matrix
 from deepregister.networks.card import read_card
 from DeepRegisterLib import AtlasLogic
 from DeepRegisterLib.nodes.volumes import writeVolume
-from host.application import click
+from host.application import click, wait_until
 from host.nodes import column, pose, put_under, save_and_reopen
 from host.scene import boot
 from host.sections import browse, card, cells, finish, open_section, run, shown_chart, shown_volumes
@@ -170,6 +171,12 @@ def test_fusion_needs_no_model_and_spares_corrections(scene):
     assert node.GetSegmentation().GetNumberOfSegments() == 1
     with pytest.raises(InputError, match="no scan has labels"):
         logic.fuse(scan, [(atlas, None)])
+
+    noise = arrayFromVolume(scan)
+    noise[:] = np.random.default_rng(0).normal(size=noise.shape)
+    click(ui.segmentButton)
+    wait_until(lambda: not section.isRunning)
+    assert ui.taskErrorLabel.text.startswith("No match")
 
 
 def test_rows_follow_the_scene_and_say_what_is_missing(scene, tmp_path):

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import slicer
 
-from ..atlas import AtlasLogic, Example
+from deepregister.errors import InputError
+
+from ..atlas import AtlasLogic, Example, Segmented
 from ..cases import jumpToSegment, show
 from ..i18n import _
 from ..jobs import Job
@@ -92,7 +94,13 @@ class SegmentSection(TaskSection):
             examples, mirror = trainer.examples.chosen(), trainer.ui.atlas_mirror.checked
             return self.logic.startFusing(scan, examples, trainer.path("atlasData"), mirror, device)
 
-        self.run(start, lambda result: _show((scan, result.segmentationNode)))
+        def onEnded(result: Segmented) -> None:
+            _show((scan, result.segmentationNode))
+            if not result.certainty:
+                text = _("No match: the scan is unlike the outlined ones, or nothing was found.")
+                raise InputError(text)
+
+        self.run(start, onEnded)
 
     def _segmentFolder(self) -> None:
         data, output, model = self.path("segmentData"), self._output(), self._chooser.model
@@ -149,5 +157,5 @@ def _show(nodes: Example) -> None:
 def _listed(case: dict[str, Any]) -> list[str]:
     if case["error"]:
         return [case["name"], _("Error"), ""]
-    totalMl = sum(case["volumes_ml"].values())
-    return [case["name"], figure(case["certainty"], ".3f"), figure(totalMl, ".2f")]
+    certainty = _("No match") if case["certainty"] == 0 else figure(case["certainty"], ".3f")
+    return [case["name"], certainty, figure(sum(case["volumes_ml"].values()), ".2f")]

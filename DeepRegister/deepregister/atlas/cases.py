@@ -1,7 +1,7 @@
 """Reads a cohort into memory, as the networks see it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -122,13 +122,18 @@ class CaseReader:
             upright = layout.upright(scan, layout.template.pose_of(scan))
             if outlines := self.outlines(index, scan.grid):
                 shares = outlines.shares.on_grid(upright.grid, self.structures.classes)
-                outlines = Outlines(shares, outlines.classes)
+                outlines = replace(outlines, shares=shares)
             cases.append(Case(upright, preprocessing.shrunk(scan), outlines))
-        self.structures.check_shared(self.named([case.outlines for case in cases]))
+        reconciled = self.reconciled([case.outlines for case in cases])
+        for case, outlines in zip(cases, reconciled, strict=False):
+            case.outlines = outlines
         return cases
 
-    def named(self, outlines: Sequence[Outlines | None]) -> list[tuple[str, Outlines]]:
-        return [(self._name(index, 1), each) for index, each in enumerate(outlines) if each]
+    def reconciled(self, outlines: Sequence[Outlines | None]) -> list[Outlines]:
+        """Those of the labelled scans, now that all the structures are known."""
+        whole = [self.structures.with_absent(each) for each in outlines if each]
+        self.structures.check_shared((self._name(i, 1), each) for i, each in enumerate(whole))
+        return whole
 
     def scan(self, index: int) -> Volume:
         return normalized(as_image(self.examples[index][0]), name=self._name(index))

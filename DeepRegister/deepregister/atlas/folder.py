@@ -11,12 +11,12 @@ from ..errors import InputError
 from ..files.atomic import atomic_file, atomic_folder, check_output
 from ..files.folders import scan_name, scans_in
 from ..files.labels import read_labels
-from ..files.paths import PathLike, existing
+from ..files.paths import PathLike, existing, without_folders
 from ..files.tables import write_table
 from ..preparation import choose_device
 from ..progress import Progress, silent
 from ..training.updates import ShouldStop
-from .result import CERTAINTY_KEY, volumes_ml
+from .result import CERTAINTY_KEY, NO_MATCH_MESSAGE, volumes_ml
 from .segmenter import Segmenter, load_segmenter
 
 TABLE = "volumes.csv"
@@ -37,6 +37,7 @@ def segment_folder(
     output: PathLike,
     model: PathLike = "hippocampus",
     *,
+    frame: int | None = None,
     overwrite: bool = False,
     device: str = "auto",
     progress: Progress = silent,
@@ -56,7 +57,7 @@ def segment_folder(
         keep = target.exists() and not overwrite
         if keep or not (should_stop and should_stop()):
             progress(f"scan {number + 1} of {len(scans)}", number / len(scans))
-            rows.append(_row(segmenter, scan, target, keep))
+            rows.append(_row(segmenter, scan, frame, target, keep))
     rows.sort(key=lambda row: (not row["error"], row["certainty"] is None, row["certainty"] or 0))
     if rows:
         _replace_table(output / TABLE, rows, overwrite)
@@ -80,7 +81,7 @@ def _scans(folder: Path, output: Path) -> list[Path]:
     return scans
 
 
-def _row(segmenter: Segmenter, scan: Path, target: Path, keep: bool) -> Row:
+def _row(segmenter: Segmenter, scan: Path, frame: int | None, target: Path, keep: bool) -> Row:
     row = Row(
         name=scan_name(scan),
         image=str(scan),
@@ -94,11 +95,11 @@ def _row(segmenter: Segmenter, scan: Path, target: Path, keep: bool) -> Row:
         if keep:
             labels = read_labels(target)
         else:
-            segmentation = segmenter.segment(scan)
+            segmentation = segmenter.segment(scan, frame=frame)
             segmentation.write(target)
             labels = segmentation.labels
     except InputError as error:
-        row["error"] = str(error)
+        row["error"] = without_folders(str(error), [scan, target])
         return row
     certainty = labels.header.get(CERTAINTY_KEY)
     row["certainty"] = float(certainty) if certainty else None
@@ -122,5 +123,6 @@ def _write_table(path: Path, rows: list[Row]) -> None:
     lines = []
     for row in rows:
         volumes = {name: round(volume, 4) for name, volume in row["volumes_ml"].items()}
-        lines.append([row["name"], row["certainty"], *map(volumes.get, names), row["error"]])
+        error = NO_MATCH_MESSAGE if row["certainty"] == 0 else row["error"]
+        lines.append([row["name"], row["certainty"], *map(volumes.get, names), error])
     write_table(path, ["scan", "certainty", *(f"{name} (ml)" for name in names), "error"], lines)

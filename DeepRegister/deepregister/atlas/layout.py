@@ -54,8 +54,16 @@ class Layout:
         grid = self._upright_grid(scan.grid, pose)
         along = np.abs(scan.grid.axes.T @ grid.axes).argmax(1)
         volume = scan.coarsened(grid.spacing_mm[along]).on_grid(grid)
-        deviation, mean = torch.std_mean(volume.values)
-        return Upright(volume, pose, float(mean), max(float(deviation), 1e-3))
+        return Upright(volume, pose, *_moments(volume))
+
+    def known_upright(self, scan: Volume, pose: np.ndarray) -> Upright:
+        """A wider view than the training scans' is cropped, and standardised as if it were one."""
+        known = self.template.known_part(scan, pose)
+        upright = self.upright(known, pose)
+        if known is scan:
+            return upright
+        usual = upright.volume.on_grid(self.template.volume.grid, pose)
+        return Upright(upright.volume, pose, *_moments(usual))
 
     def places(self, pose: np.ndarray, voxel_to_world: np.ndarray) -> torch.Tensor:
         """The 3x4 matrix from voxels of a scan to the template's field of view, from -1 to 1."""
@@ -83,3 +91,8 @@ class Layout:
             shape[0] = 1
         steps = axes * extent_mm / shape
         return Grid(as_shape(shape), affine_matrix(steps, grid.center_mm - steps @ (shape - 1) / 2))
+
+
+def _moments(volume: Volume) -> tuple[float, float]:
+    deviation, mean = torch.std_mean(volume.values)
+    return float(mean), max(float(deviation), 1e-3)

@@ -14,21 +14,31 @@ from .shares import Shares
 from .structures import Structures
 
 CERTAINTY_KEY = "Segmentation_DeepRegisterCertainty"
+NO_MATCH_MESSAGE = "the scan does not resemble the labelled ones, or nothing was found in it"
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """`labels` lie on the scan's own grid. `certainty`, from 0 to 1, is for ranking scans."""
+    """`labels` lie on the scan's own grid. `certainty`, from 0 to 1, is for ranking scans.
+
+    It is 0 if nothing was found, or if the scan does not resemble the labelled ones.
+    """
 
     labels: LabelMap
     certainty: float
 
     @classmethod
-    def of(cls, shares: Shares, structures: Structures, scan: Image) -> "Segmentation":
+    def of(
+        cls, shares: Shares, structures: Structures, scan: Image, matched: bool
+    ) -> "Segmentation":
         numbers = shares.on_grid(scan.grid, structures.classes).first.numpy()
-        labels, certainty = structures.label_map(numbers, scan), shares.certainty
+        labels, certainty = structures.label_map(numbers, scan), shares.certainty * matched
         labels.header[CERTAINTY_KEY] = f"{certainty:.4f}"
         return cls(labels, certainty)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.certainty > 0
 
     @property
     def volumes_ml(self) -> dict[str, float]:

@@ -22,16 +22,18 @@ from ..networks.weights import Arrays, load_weights, to_arrays
 from ..preparation import normalized
 from ..progress import Progress, silent
 from .layout import Layout, Upright
-from .placement import Template
+from .placement import Placement, Template
 from .result import Segmentation
 from .shares import Shares, leaders
 from .structures import Structures
 from .unets import CompactUNet, PublishedUNet
 
 ROLE = "segmentation"
+FRAME_OPTION = "--frame (in Python, frame)"
 NETWORKS = {"compact": CompactUNet, "published": PublishedUNet}
 TILE_VALUES = 80_000_000  # voxels times the network's channels at full resolution
 TILE_MARGIN_VOXELS = 12
+MAX_SIZE_RATIO = 20  # by volume; in a larger scan, the wrong place may look just as right
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +56,42 @@ class Segmenter:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def segment(self, source: ImageSource, progress: Progress = silent) -> Segmentation:
-        image, name = as_image(source), source_name(source, "the image")
-        shares = self.shares(normalized(image, name=name), name, progress)
-        return Segmentation.of(shares, self.structures, image)
+    def segment(
+        self, source: ImageSource, progress: Progress = silent, frame: int | None = None
+    ) -> Segmentation:
+        image, name = as_image(source, frame, FRAME_OPTION), source_name(source, "the image")
+        self._check_size(image.grid, name)
+        shares, placement = self._placed_shares(normalized(image, name=name), name, progress)
+        matched = self.layout.template.resembles(placement)
+        return Segmentation.of(shares, self.structures, image, matched)
 
-    def shares(self, scan: Volume, name: str, progress: Progress = silent) -> Shares:
+    def shares(self, scan: Volume, name: str) -> Shares:
         """For a normalised scan on the CPU. The result lies on a grid of the network's choice."""
+        return self._placed_shares(scan, name, silent)[0]
+
+    def _placed_shares(
+        self, scan: Volume, name: str, progress: Progress
+    ) -> tuple[Shares, Placement]:
         self.layout.check(scan.grid, name)
         progress("aligning", 0.0)
-        upright = self.layout.upright(scan, self.layout.template.pose_of(scan))
-        return self.predict(upright, progress)
+        placement = self.layout.template.place(scan, roughly=True)
+        return self.predict(self.layout.known_upright(scan, placement.pose), progress), placement
+
+    def _check_size(self, grid: Grid, name: str) -> None:
+        self.layout.check(grid, name)
+        template = self.layout.template
+        own_mm, known_mm = (
+            each.extent_mm[np.array(each.shape) > 1][::-1]
+            for each in (grid, template.reach or template.volume.grid)
+        )
+        if not 1 / MAX_SIZE_RATIO**2 < own_mm.prod() / known_mm.prod() < MAX_SIZE_RATIO:
+            own, known = (
+                " x ".join(f"{mm:.4g}" for mm in each.round(1)) for each in (own_mm, known_mm)
+            )
+            raise InputError(
+                f"{name} spans {own} mm, but the model's scans fit into {known} mm; "
+                "crop it to the same region, or check its voxel size"
+            )
 
     @torch.no_grad()
     def predict(self, scan: Upright, progress: Progress = silent) -> Shares:
@@ -104,7 +131,7 @@ class Segmenter:
 
     def archived(self) -> tuple[dict[str, Any], Arrays]:
         layout, template = self.layout, self.layout.template
-        entry = {
+        entry: dict[str, Any] = {
             "architecture": {"name": self.name, "width": self.width, "strides": layout.strides},
             "spacing_mm": layout.spacing_mm,
             "patch": layout.patch,
@@ -112,6 +139,8 @@ class Segmenter:
             "usual_fit": template.usual_fit,
             "segments": [asdict(segment) for segment in self.structures.segments],
         }
+        if template.reach:
+            entry["reach"] = template.reach.shape, template.reach.voxel_to_world.tolist()
         return entry, to_arrays(self.network.state_dict(), ROLE) | {
             "template.values": template.volume.values.numpy(),
             "template.grid": template.volume.grid.voxel_to_world,
@@ -139,8 +168,10 @@ def _load(name_or_path: PathLike, device: torch.device, stamp: tuple[int, ...]) 
             )
         values = torch.from_numpy(archive.arrays["template.values"])
         volume = Volume(values, Grid(as_shape(values.shape[1:]), archive.arrays["template.grid"]))
+        box = entry.get("reach")
+        reach = Grid(as_shape(box[0]), np.array(box[1])) if box else None
         layout = Layout(
-            Template(volume, entry["mirror"], entry["usual_fit"]),
+            Template(volume, entry["mirror"], entry["usual_fit"], reach),
             tuple(entry["spacing_mm"]),
             tuple(map(as_shape, strides)),
             as_shape(entry["patch"]),

@@ -52,15 +52,18 @@ class Shares:
 
     @property
     def certainty(self) -> float:
-        """The Dice to expect if the shares were true chances, averaged over the classes found."""
+        """The Dice to expect if the shares were true chances, averaged over the classes.
+
+        A class that only ever comes second counts as missed, and one without a share as absent.
+        """
         doubt = self.doubt.numpy().ravel()
-        first, doubted = self.first.numpy().ravel(), np.flatnonzero(doubt)
-        sizes = np.bincount(first)
+        first, second = self.first.numpy().ravel(), self.second.numpy().ravel()
+        doubted, sizes = np.flatnonzero(doubt), np.bincount(first, minlength=second.max() + 1)
         lost, rivalled = (
-            np.bincount(numbers[doubted], doubt[doubted] / WHOLE, len(sizes))[: len(sizes)]
-            for numbers in (first, self.second.numpy().ravel())
+            np.bincount(numbers[doubted], doubt[doubted] / WHOLE, len(sizes))
+            for numbers in (first, second)
         )
-        found = np.flatnonzero(sizes[1:]) + 1
+        found = np.flatnonzero((sizes + rivalled)[1:] >= 1) + 1
         expected = 2 * (sizes - lost)[found] / (2 * sizes - lost + rivalled)[found]
         return float(expected.mean()) if len(found) else 0.0
 

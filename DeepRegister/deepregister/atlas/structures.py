@@ -2,7 +2,7 @@
 
 import colorsys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ class Outlines:
 
     shares: Shares
     classes: frozenset[int]
+    names: tuple[str, ...] = ()  # of its segments, the empty ones too
 
     def outlined(self, count: int) -> torch.Tensor:
         return torch.tensor([not number or number in self.classes for number in range(count)])
@@ -63,9 +64,13 @@ class Structures:
             least = np.minimum(least, sizes)
         if not classes:
             raise InputError(f"{name} has no label within its scan; is it empty, or another's?")
-        empty = (self._numbers.get(_key(each.name)) for each in labels.segments)
-        classes |= set(filter(None, empty))  # an empty segment says that the structure is absent
-        return Outlines(Shares.certain(torch.from_numpy(numbers), grid), frozenset(classes))
+        names = tuple(each.name for each in labels.segments)
+        return Outlines(Shares.certain(torch.from_numpy(numbers), grid), frozenset(classes), names)
+
+    def with_absent(self, outlines: Outlines) -> Outlines:
+        """An empty segment says that a structure is absent. Ask once all labels have been read."""
+        numbers = (self._numbers.get(_key(name)) for name in outlines.names)
+        return replace(outlines, classes=outlines.classes.union(filter(None, numbers)))
 
     def label_map(self, numbers: np.ndarray, like: Image) -> LabelMap:
         values = [0, *(each.value for each in self.segments)]

@@ -5,12 +5,13 @@ from argparse import Namespace
 from ..atlas.api import fuse_labels, segment, segment_folder
 from ..atlas.data import examples_in, files_of
 from ..atlas.folder import TABLE
+from ..atlas.result import NO_MATCH_MESSAGE
 from ..errors import InputError
 from ..files.atomic import check_output
 from ..files.folders import scans_in
 from ..files.paths import existing
 from ..networks.archive import model_file
-from . import DONE, FAILED, INTERRUPTED
+from . import DONE, FAILED, INTERRUPTED, NO_MATCH
 from .terminal import progress_bar, say, stop_requests
 
 SHOWN_ROWS = 10
@@ -30,7 +31,7 @@ def _segment_scan(options: Namespace) -> int:
     )
     check_output(options.output, overwrite=options.overwrite, inputs=[options.input, *teachers])
     with progress_bar() as progress:
-        shared = {"device": options.device, "progress": progress}
+        shared = {"frame": options.frame, "device": options.device, "progress": progress}
         if options.model:
             segmentation = segment(options.input, options.model, **shared)
         else:
@@ -42,7 +43,9 @@ def _segment_scan(options: Namespace) -> int:
         say("Volume", f"{volume_ml:9.3f} ml  {name}")
     say("Certainty", f"{segmentation.certainty:.3f}")
     say("Written", options.output)
-    return DONE
+    if not segmentation.succeeded:
+        say("NO MATCH", NO_MATCH_MESSAGE)
+    return DONE if segmentation.succeeded else NO_MATCH
 
 
 def _segment_folder(options: Namespace) -> int:
@@ -53,6 +56,7 @@ def _segment_folder(options: Namespace) -> int:
             options.input,
             options.output,
             options.model,
+            frame=options.frame,
             overwrite=options.overwrite,
             device=options.device,
             progress=progress,
@@ -61,10 +65,13 @@ def _segment_folder(options: Namespace) -> int:
     failed = [row for row in rows if row["error"]]
     for row in failed:
         say("FAILED", row["error"])
-    for row in [row for row in rows if row["certainty"] is not None][:SHOWN_ROWS]:
+    unmatched = [row for row in rows if row["certainty"] == 0]
+    for row in unmatched:
+        say("NO MATCH", f"{row['name']}: {NO_MATCH_MESSAGE}")
+    for row in [row for row in rows if row["certainty"]][:SHOWN_ROWS]:
         say("Certainty", f"{row['certainty']:.3f}  {row['name']}")
     if kept := sum(row["kept"] for row in rows):
         say("Kept", f"{kept} earlier segmentations; --overwrite replaces them")
     if rows:
         say("Written", f"{options.output / TABLE} ({len(rows)} scans, the least certain first)")
-    return INTERRUPTED if stop.is_set() else FAILED if failed else DONE
+    return INTERRUPTED if stop.is_set() else FAILED if failed else NO_MATCH if unmatched else DONE

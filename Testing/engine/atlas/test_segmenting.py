@@ -12,14 +12,15 @@ import deepregister
 from deepregister.atlas import segmenter
 from deepregister.atlas.api import fuse_labels, segment, segment_folder
 from deepregister.atlas.example import SEGMENTS, example_case
-from deepregister.atlas.placement import MIRROR
+from deepregister.atlas.placement import MIRROR, Template
 from deepregister.cli import main
 from deepregister.errors import InputError
-from deepregister.files.images import write_image
+from deepregister.files.images import image_to_sitk, write_image
 from deepregister.files.labels import read_labels, write_labels
 from deepregister.geometry.grid import Grid, affine_matrix
 from deepregister.networks.archive import Archive, model_file
 from deepregister.networks.card import read_card
+from deepregister.preparation import normalized
 from deepregister.warping import warp_labels
 from engine.atlas.scans import dice, examples, moved
 
@@ -43,7 +44,54 @@ def test_any_pose_grid_and_intensity_range(model):
     assert dice(result.labels, truth) > 0.8
 
 
+def test_a_wider_view_is_segmented_where_the_model_has_looked(model):
+    scan, truth = example_case(20, Grid.axis_aligned((36, 36, 36), 4.0, -70.0))
+    result = segment(scan, model)
+    assert result.labels.grid.matches(scan.grid)
+    narrow, its_truth = example_case(20)
+    assert dice(result.labels, truth) > dice(segment(narrow, model).labels, its_truth) - 0.1
+
+
+def test_scans_of_mixed_sizes_are_not_cropped_to_the_first():
+    wide = Grid.axis_aligned((16, 16, 40), 4.0, -30.0)
+    scans = [normalized(example_case(0)[0]), normalized(example_case(1, wide)[0])]
+    assert Template.averaged(scans, [np.eye(4)] * 2, False).reach.matches(scans[1].grid)
+
+
+@pytest.mark.parametrize(("scale", "size"), [(4, "256 x 256 x 256"), (0.1, "6.4 x 6.4 x 6.4")])
+def test_a_scan_of_another_scale_is_refused(model, scale, size):
+    scan, _ = moved(example_case(20), affine_matrix(scale * np.eye(3), 0))
+    with pytest.raises(InputError, match=f"spans {size} mm, but the model's scans fit into"):
+        segment(scan, model)
+
+
+def test_other_anatomy_is_no_match(model, tmp_path, capsys):
+    scan = example_case(20)[0]
+    noise = np.random.default_rng(0).normal(size=scan.grid.shape).astype(np.float32)
+    write_image(scan, tmp_path / "scans/a.nrrd")
+    write_image(replace(scan, voxels=noise), other := tmp_path / "scans/b.nrrd")
+    assert not fuse_labels(other, examples(1, 1)).succeeded
+    for source, output in ((other, "b.seg.nrrd"), (other.parent, "all")):
+        assert main(["segment", str(source), f"--model={model}", f"-o{tmp_path / output}"]) == 3
+        assert "NO MATCH" in capsys.readouterr().out
+    first, second = (tmp_path / "all/volumes.csv").read_text().splitlines()[1:]
+    assert first.startswith("b,0") and "does not resemble" in first and second.endswith(",")
+
+
+def test_a_frame_is_picked_from_a_4d_scan(model, tmp_path):
+    cases = [example_case(number) for number in (20, 21)]
+    (folder := tmp_path / "Jane Doe").mkdir()
+    frames = sitk.JoinSeries([image_to_sitk(scan) for scan, _ in cases])
+    sitk.WriteImage(frames, folder / "cine.nii")
+    (row,) = segment_folder(folder, tmp_path / "out", model)
+    assert row["error"].startswith("cine.nii is 4D") and "--frame" in row["error"]
+    assert main(["segment", str(folder), f"--model={model}", "--frame=1", f"-o{tmp_path}/out"]) == 0
+    found = read_labels(tmp_path / "out/cine.seg.nrrd")
+    assert dice(found, segment(cases[1][0], model).labels) == 1
+
+
 def test_tiles_give_what_one_piece_gives(model, monkeypatch):
+    monkeypatch.setattr(Template, "known_part", lambda self, scan, pose: scan)
     scan, _ = example_case(20, Grid.axis_aligned((16, 16, 64), 4.0, (-126, -30, -30)))
     whole = segment(scan, model)
     monkeypatch.setattr(segmenter, "TILE_VALUES", 1)

@@ -53,10 +53,12 @@ def test_a_part_is_not_lost_in_its_whole():
 
 
 def test_a_missing_segment_is_unknown_and_an_empty_one_is_absent():
-    structures = Structures([Segment(1, 0, "Femur"), Segment(2, 0, "Tibia")])
+    structures = Structures()
     missing, empty = named([0, 1, 0, 0], Femur=1), named([0, 1, 0, 0], Femur=1, Tibia=2)
-    assert structures.read(missing, GRID, "").outlined(3).tolist() == [True, True, False]
-    assert structures.read(empty, GRID, "").outlined(3).all()
+    whole = named([0, 1, 2, 0], Femur=1, Tibia=2)
+    outlines = [structures.read(labels, GRID, "") for labels in (missing, empty, whole)]
+    outlined = [structures.with_absent(each).outlined(3).tolist() for each in outlines]
+    assert outlined == [[True, True, False], [True] * 3, [True] * 3]
 
 
 def test_labels_with_nothing_in_common_are_refused():
@@ -79,3 +81,9 @@ def test_shares_are_interpolated_like_one_channel_for_each_class():
     found = shares.at(torch.tensor([[0, 0, 0.25], [0, 0, 1.6]]), 3)
     torch.testing.assert_close(found, torch.tensor([[0.1, 0.6, 0.3], [1, 0, 0]]), atol=3e-3, rtol=0)
     assert shares.certainty == pytest.approx((1.6 / 1.8 + 1.2 / 1.8) / 2, abs=3e-3)
+
+
+@pytest.mark.parametrize(("rival", "certainty"), [(0.0, 1.0), (0.4, (1.2 / 1.6 + 0) / 2)])
+def test_a_structure_that_was_nearly_found_lowers_the_certainty(rival, certainty):
+    votes = torch.tensor([0, 1 - rival, rival]).repeat(*GRID.shape, 1)
+    assert Shares(*leaders(votes), GRID).certainty == pytest.approx(certainty, abs=3e-3)

@@ -16,6 +16,7 @@ def add_commands(commands: Commands, tasks: Commands) -> None:
     add_file(teacher, "--atlases", text, "DATA")
     text = "With --atlases: they may show the other side of the body."
     parser.add_argument("--mirror", action="store_true", help=text)
+    parser.add_argument("--frame", type=int, metavar="N", help="The frame of 4D scans, from 0.")
     text = "A .seg.nrrd, which keeps names and colours, or a label map; for a folder, a folder."
     add_output(parser, "FILE_OR_FOLDER", text, required=True)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
