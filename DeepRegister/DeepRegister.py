@@ -105,6 +105,9 @@ class DeepRegisterTest(ScriptedLoadableModuleTest):
     def test_pyramid(self) -> None:
         self.checks.checkNetwork(self, "pyramid")
 
+    def test_segmentation(self) -> None:
+        self.checks.checkSegmentation(self)
+
     def test_deformable(self) -> None:
         self.checks.checkDeformable(self)
 

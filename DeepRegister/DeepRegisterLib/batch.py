@@ -17,6 +17,7 @@ from .messages import Scan
 from .nodes import Node
 from .nodes.segments import readMask, readSegments
 from .nodes.volumes import readVolume
+from .views import putComparison
 
 
 class BatchLogic(BackgroundLogic):
@@ -63,14 +64,15 @@ class BatchLogic(BackgroundLogic):
         """Its summary holds the `report`, and the `cases`, worst first."""
         return self._find()
 
-    def startOpening(self, case: dict[str, Any]) -> Job[tuple[Node, Node]]:
-        """Begin to load the fixed and the registered scan of a case of `lastRun`."""
+    def startOpening(self, case: dict[str, Any]) -> Job[tuple[Node, Node, Node]]:
+        """Begin to load a case of `lastRun`: the fixed scan, the registered one, their overlay."""
 
-        def finish(scans: tuple[Scan, Scan]) -> tuple[Node, Node]:
+        def finish(scans: tuple[Scan, Scan]) -> tuple[Node, Node, Node]:
             record = startAfresh(self._record("Case"))
             name = _("{name} registered").format(name=case["name"])
             fixed = putScan(record, "fixed", scans[0], case["fixed"])
-            return fixed, putScan(record, "warped", replace(scans[1], name=name))
+            warped = putScan(record, "warped", replace(scans[1], name=name))
+            return fixed, warped, putComparison(record, "overlay", fixed, warped)
 
         if case["status"] not in (REGISTERED, NO_MATCH):
             raise InputError(case["message"] or _("This case has not been run."))

@@ -2,6 +2,7 @@
 
 import tempfile
 import unittest
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import vtk
 from deepregister.geometry.image import Image
 
 from .alignment import AlignmentLogic
+from .atlas import AtlasLogic
 from .demo import loadDemo
 from .inputs import Inputs
 from .jobs import Job
@@ -103,6 +105,27 @@ def checkNetwork(test: unittest.TestCase, architecture: str) -> None:
     centerRas = -shiftMm / 2 * (-1, -1, 1)
     found = result.transformNode.GetTransformFromParent().TransformPoint(centerRas)
     test.assertLess(np.linalg.norm(found + centerRas), np.linalg.norm(shiftMm) / 3)
+
+
+def checkSegmentation(test: unittest.TestCase) -> None:
+    """Two outlined scans label a third: by fusion, and by a small network that is trained here."""
+    from deepregister.atlas import example
+
+    image, truth = example.example_case(example.SCANS)
+    scan, logic = _addVolume("Scan", image), AtlasLogic(slicer.mrmlScene)
+    with tempfile.TemporaryDirectory() as folder:
+        data, model = example.write_example_cohort(folder), Path(folder, "model.safetensors")
+        _wait(logic.start(data, model, example.EXAMPLE_SETTINGS))
+        for start in (
+            partial(logic.startFusing, data=data),
+            partial(logic.startSegmenting, model=model),
+        ):
+            node = _wait(start(scan)).segmentationNode
+            for segment in example.SEGMENTS:
+                key = node.GetSegmentation().GetSegmentIdBySegmentName(segment.name)
+                found = slicer.util.arrayFromSegmentBinaryLabelmap(node, key, scan) > 0
+                wanted = truth.layers[0].voxels == segment.value
+                test.assertGreater(2 * (found & wanted).sum() / (found.sum() + wanted.sum()), 0.7)
 
 
 def _wait(job: Job) -> Any:

@@ -15,6 +15,7 @@ from .nodes.space import between, chained, flipped, mapPoints
 from .nodes.volumes import displayOf, readVolume, resliced, setWindow, windowOf, writeVolume
 from .outputs import fadeErrorLines, writeLike
 from .placement import Placement
+from .record import Record
 from .result import Result
 
 COMPARISONS = ("blend", "overlay", "checkerboard", "flicker")
@@ -55,7 +56,7 @@ class ResultViews:
             moving = self._movingAsItWas()
         self._showCompanions(before)
         if view in ("overlay", "checkerboard"):
-            setLayers(self._comparison(view, fixed, moving))
+            setLayers(putComparison(self.result, view, fixed, moving))
         elif view in ("blend", "flicker"):
             setLayers(fixed, moving, 0.5 if view == "blend" else 1)
         elif view == "jacobian":
@@ -141,21 +142,6 @@ class ResultViews:
         copy.SetAndObserveTransformNodeID(parent and parent.GetID())
         return copy
 
-    def _comparison(self, view: str, fixedNode: Node, movingNode: Node) -> Node:
-        """Both scans in one colour volume, each with the window that the user has set."""
-        fixed, moving = _asShown(fixedNode), _asShown(movingNode)
-        if not moving.grid.matches(fixed.grid):
-            moving = resliced(moving, fixed.grid)
-        if view == "overlay":
-            channels = [moving.voxels, fixed.voxels, moving.voxels]
-        else:
-            channels = [np.where(_squares(fixed.grid), moving.voxels, fixed.voxels)] * 3
-        node = self.result.output("comparison", "vtkMRMLVectorVolumeNode", _("Fixed and moving"))
-        writeVolume(node, Image(np.stack(channels, axis=-1), fixed.grid))
-        node.SetVoxelVectorType(node.VoxelVectorTypeColorRGB)
-        setWindow(node, 0, 255)
-        return node
-
     def _showTransform(self, view: str) -> None:
         fixed = self.result.inputs.fixed
         sizeMm = max(np.multiply(fixed.GetSpacing(), fixed.GetImageData().GetDimensions()))
@@ -181,6 +167,22 @@ class ResultViews:
             display.SetVisibility2D(True)
             display.SetVisibility3D(False)
             display.SetVisibility(True)
+
+
+def putComparison(record: Record, view: str, fixedNode: Node, movingNode: Node) -> Node:
+    """Both scans in one colour volume, each with the window that the user has set."""
+    fixed, moving = _asShown(fixedNode), _asShown(movingNode)
+    if not moving.grid.matches(fixed.grid):
+        moving = resliced(moving, fixed.grid)
+    if view == "overlay":
+        channels = [moving.voxels, fixed.voxels, moving.voxels]
+    else:
+        channels = [np.where(_squares(fixed.grid), moving.voxels, fixed.voxels)] * 3
+    node = record.output("comparison", "vtkMRMLVectorVolumeNode", _("Fixed and moving"))
+    writeVolume(node, Image(np.stack(channels, axis=-1), fixed.grid))
+    node.SetVoxelVectorType(node.VoxelVectorTypeColorRGB)
+    setWindow(node, 0, 255)
+    return node
 
 
 def setLayers(background: Node, foreground: Node = None, opacity: float = 0) -> None:

@@ -17,7 +17,7 @@ from slicer.util import (
 from deepregister import InputError
 from deepregister.atlas.example import EXAMPLE_SETTINGS, SEGMENTS, example_case
 from deepregister.files.images import write_image
-from deepregister.files.labels import read_labels
+from deepregister.files.labels import read_labels, write_labels
 from deepregister.geometry.grid import Grid, affine_matrix
 from deepregister.networks.card import read_card
 from DeepRegisterLib import AtlasLogic
@@ -177,6 +177,20 @@ def test_fusion_needs_no_model_and_spares_corrections(scene):
     click(ui.segmentButton)
     wait_until(lambda: not section.isRunning)
     assert ui.taskErrorLabel.text.startswith("No match")
+
+
+def test_loaded_labels_go_with_the_one_scan_of_their_name(scene, tmp_path):
+    scan, labels = example_case(0)
+    scans, outlines = [], []
+    for name in ("knee", "a/hip", "b/hip"):
+        write_image(scan, path := tmp_path / f"{name}.nrrd")
+        scans.append(slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem))
+    for name in ("Knee", "a/hip"):
+        write_labels(labels, path := tmp_path / f"{name}.seg.nrrd")
+        outlines.append(slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(path)))
+    trainer = open_section("atlas")
+    click(trainer.ui.allScansButton)
+    assert trainer.examples.chosen() == list(zip(scans, [outlines[0], None, None], strict=True))
 
 
 def test_rows_follow_the_scene_and_say_what_is_missing(scene, tmp_path):

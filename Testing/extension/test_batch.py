@@ -13,7 +13,7 @@ from DeepRegisterLib.nodes.segments import readSegments
 from DeepRegisterLib.nodes.volumes import readVolume
 from DeepRegisterLib.worker.convert import toLabelMap
 from host.application import click, open_panel, user
-from host.nodes import as_seen_on, pose, put_under, save_and_reopen
+from host.nodes import pose, put_under, save_and_reopen
 from host.sections import browse, cells, finish, open_section, run, shown_volumes, warm_worker
 
 
@@ -50,9 +50,9 @@ def test_panel_registers_a_folder_and_opens_its_cases(demo, scans, scene, tmp_pa
         click(ui.batchCaseTable, row=1)
         finish(section)
     assert len(slicer.util.getNodes("turned registered*")) == 1
-    fixed, warped = shown_volumes()
-    seen = as_seen_on(warped, fixed).ravel(), slicer.util.arrayFromVolume(fixed).ravel()
-    assert np.corrcoef(*seen)[0, 1] > 0.99
+    overlay, nothing = shown_volumes()
+    magenta, green, _blue = slicer.util.arrayFromVolume(overlay).reshape(-1, 3).T
+    assert nothing is None and 0.98 < np.corrcoef(magenta, green)[0, 1] < 1
     click(ui.batchReportButton)
     assert Path(user.shown[-1]) == output / "report.html"
 

@@ -74,8 +74,8 @@ class BatchSection(TaskSection):
     def _open(self, row: int) -> None:
         case = self._summary["cases"][row]
 
-        def onOpened(scans: tuple[Node, Node]) -> None:
-            show(*scans)
+        def onOpened(nodes: tuple[Node, Node, Node]) -> None:
+            show(nodes[-1])
             slicer.app.applicationLogic().FitSliceToAll()
             self.message = sentence(case["message"])
 

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import slicer
 
+from deepregister.files.folders import case_name
+
 from ..atlas import Example
 from ..cases import isUneditedOutput, scanOf, sourceOf
 from ..i18n import _
@@ -18,6 +20,25 @@ if TYPE_CHECKING:
 
 def _roles(row: int) -> tuple[str, str]:
     return f"exampleScan{row}", f"exampleLabels{row}"
+
+
+def _outlinesOf(scan: Node, outlines: list[Node]) -> Node | None:
+    """What was drawn on the scan, or else the one file of labels that is named like its file."""
+    if drawn := [node for node in outlines if scanOf(node) is scan]:
+        return drawn[-1]
+    name = _caseOf(scan)
+    alike = [node for node in outlines if not scanOf(node) and _caseOf(node) == name]
+    namesakes = [node for node in nodesOf(scan.GetScene(), VOLUME) if _isScan(node, name)]
+    return alike[0] if name and len(alike) == len(namesakes) == 1 else None
+
+
+def _isScan(node: Node, name: str | None) -> bool:
+    return node.GetClassName() == VOLUME and _caseOf(node) == name
+
+
+def _caseOf(node: Node) -> str | None:
+    source = sourceOf(node)
+    return case_name(source) if source else None
 
 
 class ExampleRow(Section):
@@ -57,11 +78,12 @@ class ExampleList:
     def addAll(self) -> None:
         """What DeepRegister has made is no truth to learn from, until the user corrects it."""
         scene = self._panel.scene
-        drawn = {
-            scanOf(node): node
-            for node in nodesOf(scene, "vtkMRMLSegmentationNode")
+        outlines = [
+            node
+            for kind in ("vtkMRMLLabelMapVolumeNode", "vtkMRMLSegmentationNode")
+            for node in nodesOf(scene, kind)
             if not isUneditedOutput(node)
-        }
+        ]
         skipped = {
             node for record in recordNodes(scene) for node in Record(record).outputs().values()
         }
@@ -69,7 +91,7 @@ class ExampleList:
         with slicer.util.NodeModify(self._parameters.node):
             for scan in nodesOf(scene, VOLUME):
                 if scan.GetClassName() == VOLUME and scan not in skipped:
-                    self._set(len(self._entries()), scan, drawn.get(scan))
+                    self._set(len(self._entries()), scan, _outlinesOf(scan, outlines))
 
     def refresh(self) -> None:
         count = len(self._entries()) + 1

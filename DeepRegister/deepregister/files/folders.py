@@ -37,10 +37,10 @@ def labels_in(folder: Path, scans: list[Path]) -> dict[int, Path]:
         files = [path for path, match in endings.items() if match and match[1].lower() != "mask"]
     by_case = defaultdict(list)
     for path in files:
-        by_case[_case(path)].append(path)
+        by_case[case_name(path)].append(path)
     labels = {}
     for index, scan in enumerate(scans):
-        found = by_case[_case(scan)] or by_case[_case(scan).removesuffix("_0000")]
+        found = by_case[case_name(scan)] or by_case[case_name(scan).removesuffix("_0000")]
         if len(found) > 1:
             raise InputError(f"{found[0]} and {found[1].name} are both labels of {scan.name}")
         if found:
@@ -59,7 +59,7 @@ def scan_name(path: Path) -> str:
     return path.name[: -len(suffix)] if suffix in IMAGE_ENDINGS else path.name
 
 
-def _case(path: Path) -> str:
+def case_name(path: Path) -> str:
     """`p01` for `P01.nii.gz`, `p01_gt.nrrd` and `p01.seg.nrrd`."""
     return scan_name(Path(LABEL_NAME.sub(".", path.name))).lower()
 
