@@ -60,7 +60,7 @@ class SegmentSection(TaskSection):
 
         volumes = scan and self.logic.volumesOf(scan)
         ui.volumeTable.visible = bool(volumes)
-        if self.hasChanged(ui.volumeTable, volumes) and volumes:
+        if self.hasChanged(ui.volumeTable, volumes) and scan and volumes:
             rows = [[name, figure(ml, ".2f")] for name, ml in volumes.summary.items()]
             showTable(ui.volumeTable, [scan.GetName(), _("Volume (ml)")], rows)
 

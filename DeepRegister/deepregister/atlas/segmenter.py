@@ -150,11 +150,11 @@ class Segmenter:
 def load_segmenter(name_or_path: PathLike, device: torch.device) -> Segmenter:
     """The latest is remembered while its file stays the same, so leave it unchanged."""
     status = model_file(name_or_path).stat()
-    return _load(name_or_path, device, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return _load(str(name_or_path), device, (status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 @lru_cache(maxsize=1)
-def _load(name_or_path: PathLike, device: torch.device, stamp: tuple[int, ...]) -> Segmenter:
+def _load(name_or_path: str, device: torch.device, stamp: tuple[int, ...]) -> Segmenter:
     archive = read_archive(name_or_path, "model")
     with understanding(name_or_path):
         if ROLE not in archive.description["networks"]:

@@ -48,7 +48,7 @@ class Structures:
     def read(self, labels: LabelMap, grid: Grid, name: str) -> Outlines:
         """Where segments overlap the smaller counts, so that a part is not lost in its whole."""
         layers = [resample(layer, Transform(), grid, "nearest").voxels for layer in labels.layers]
-        numbers, least = np.zeros(grid.shape, np.int16), np.inf
+        numbers, least = np.zeros(grid.shape, np.int16), np.array(np.inf, np.float32)
         classes = set()
         for index, layer in enumerate(layers):
             values, counts = np.unique(layer[layer != 0], return_counts=True)
