@@ -35,6 +35,10 @@ LABELLED_MODEL_NOTE = (
     "The model was trained with labels, so its result was not refined: "
     "matching intensities would undo what the labels taught."
 )
+UNFAMILIAR_SCANS_NOTE = (
+    "The scans are unlike those that the model was trained on, "
+    "so the refinement followed their intensities and not the model's labels."
+)
 
 
 def run(
@@ -135,7 +139,10 @@ def run_on_pair(
             if model and model.segments and settings.model:
                 from .atlas.matching import labelled_pair, labelled_recipe
 
-                matched, recipe = labelled_pair(settings.model, pair), labelled_recipe(recipe)
+                if labelled := labelled_pair(settings.model, pair):
+                    matched, recipe = labelled, labelled_recipe(recipe)
+                else:
+                    notes += (UNFAMILIAR_SCANS_NOTE,)
             similarity, report = recipe.similarity, _within(name, progress)
             transform = refine(matched, transform, recipe, report, corrections.constraints)
             if present:

@@ -1,6 +1,7 @@
 """One network as it learns."""
 
 import copy
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -19,11 +20,10 @@ class Learner(TrainingState):
     def __init__(self, network: nn.Module, muon_gain: float) -> None:
         own = copy.deepcopy(network).requires_grad_(True)
         super().__init__(own, 1.0, average_weights=True, muon_gain=muon_gain)
-        layers = list(own.modules())
         self._normed_filters = [
             layer.weight.detach()
-            for layer, after in zip(layers, layers[1:], strict=False)
-            if muon_gain and isinstance(after, nn.BatchNorm3d)
+            for layer, after in pairwise(own.modules())
+            if muon_gain and isinstance(layer, nn.Conv3d) and isinstance(after, nn.BatchNorm3d)
         ]
 
     def learn(self, loss: torch.Tensor, rate: float) -> None:

@@ -16,7 +16,6 @@ from .augmentation import mapped, voxels
 from .settings import AtlasSettings
 from .views import PairView, Patch, within
 
-DICE = 1.0
 MAX_WARPED_CLASSES = 8  # a step draws this many, so that its cost does not grow with the classes
 
 
@@ -55,10 +54,7 @@ def patch_loss(network: nn.Module, patches: Sequence[Patch]) -> torch.Tensor:
     found, wanted = chances[1:], truth[1:]
     misses = (found - wanted).square().sum(1) / ((found.square() + wanted.square()).sum(1) + 1)
     shown = wanted.sum(1) >= 1
-    return (
-        DICE * (misses * shown).sum() / shown.sum().clamp(min=1)
-        - (logs * truth).sum() / truth.shape[1]
-    )
+    return (misses * shown).sum() / shown.sum().clamp(min=1) - (logs * truth).sum() / truth.shape[1]
 
 
 def completed(patch: Patch, chances: torch.Tensor) -> torch.Tensor:
@@ -118,7 +114,7 @@ class PairLosses:
         view: PairView,
         random: np.random.Generator,
     ) -> torch.Tensor:
-        """`segmentation` supplies missing labels; without it, the overlap counts only if none is."""
+        """`segmentation` supplies missing labels; without it, only given ones count."""
         settings, fixed, moving = self.settings, view.fixed, view.moving
         warp = Warp.predicted(registration, view)
         warped = warp.carried(moving.image).view(fixed.image.shape)

@@ -15,21 +15,26 @@ MAX_CHANNELS = 6
 INTENSITY_WEIGHT = 0.1
 
 
-def labelled_pair(model: PathLike, pair: Pair) -> Pair:
-    """The pair with the network's labels as channels, and faint intensities for all the rest."""
+def labelled_pair(model: PathLike, pair: Pair) -> Pair | None:
+    """The pair with the network's labels as channels, and faint intensities for all the rest.
+
+    None if either scan is unlike those that the network has learnt from.
+    """
     segmenter = load_segmenter(model, pair.fixed.values.device)
-    return replace(
-        pair, fixed=_channels(segmenter, pair.fixed), moving=_channels(segmenter, pair.moving)
-    )
+    fixed = _channels(segmenter, pair.fixed)
+    moving = fixed and _channels(segmenter, pair.moving)
+    return replace(pair, fixed=fixed, moving=moving) if fixed and moving else None
 
 
 def labelled_recipe(usual: Recipe) -> Recipe:
     return replace(ONE_MODALITY, similarity="mse", stiffness=usual.stiffness)
 
 
-def _channels(segmenter: Segmenter, scan: Volume) -> Volume:
-    on_cpu = Volume(scan.values.cpu(), scan.grid)
-    shares, codes = segmenter.shares(on_cpu, "the image"), _codes(segmenter.structures.classes)
+def _channels(segmenter: Segmenter, scan: Volume) -> Volume | None:
+    shares = segmenter.shares_if_familiar(Volume(scan.values.cpu(), scan.grid), "the image")
+    if shares is None:
+        return None
+    codes = _codes(segmenter.structures.classes)
     found = codes[:, shares.first.long()].lerp_(
         codes[:, shares.second.long()], shares.doubt / WHOLE
     )

@@ -60,38 +60,41 @@ class Segmenter:
         self, source: ImageSource, progress: Progress = silent, frame: int | None = None
     ) -> Segmentation:
         image, name = as_image(source, frame, FRAME_OPTION), source_name(source, "the image")
-        self._check_size(image.grid, name)
-        shares, placement = self._placed_shares(normalized(image, name=name), name, progress)
+        self.layout.check(image.grid, name)
+        if misfit := self._size_misfit(image.grid):
+            raise InputError(
+                f"{name} {misfit}; crop it to the same region, or check its voxel size"
+            )
+        shares, placement = self._placed_shares(normalized(image, name=name), progress)
         matched = self.layout.template.resembles(placement)
         return Segmentation.of(shares, self.structures, image, matched)
 
-    def shares(self, scan: Volume, name: str) -> Shares:
-        """For a normalised scan on the CPU. The result lies on a grid of the network's choice."""
-        return self._placed_shares(scan, name, silent)[0]
+    def shares_if_familiar(self, scan: Volume, name: str) -> Shares | None:
+        """For a normalised scan on the CPU. The result lies on a grid of the network's choice.
 
-    def _placed_shares(
-        self, scan: Volume, name: str, progress: Progress
-    ) -> tuple[Shares, Placement]:
+        None for a scan of another size or anatomy than the training scans.
+        """
         self.layout.check(scan.grid, name)
+        if self._size_misfit(scan.grid):
+            return None
+        shares, placement = self._placed_shares(scan, silent)
+        return shares if self.layout.template.resembles(placement) else None
+
+    def _placed_shares(self, scan: Volume, progress: Progress) -> tuple[Shares, Placement]:
         progress("aligning", 0.0)
         placement = self.layout.template.place(scan, roughly=True)
         return self.predict(self.layout.known_upright(scan, placement.pose), progress), placement
 
-    def _check_size(self, grid: Grid, name: str) -> None:
-        self.layout.check(grid, name)
+    def _size_misfit(self, grid: Grid) -> str | None:
         template = self.layout.template
         own_mm, known_mm = (
             each.extent_mm[np.array(each.shape) > 1][::-1]
             for each in (grid, template.reach or template.volume.grid)
         )
-        if not 1 / MAX_SIZE_RATIO**2 < own_mm.prod() / known_mm.prod() < MAX_SIZE_RATIO:
-            own, known = (
-                " x ".join(f"{mm:.4g}" for mm in each.round(1)) for each in (own_mm, known_mm)
-            )
-            raise InputError(
-                f"{name} spans {own} mm, but the model's scans fit into {known} mm; "
-                "crop it to the same region, or check its voxel size"
-            )
+        if 1 / MAX_SIZE_RATIO**2 < own_mm.prod() / known_mm.prod() < MAX_SIZE_RATIO:
+            return None
+        own, known = (" x ".join(f"{mm:.4g}" for mm in x.round(1)) for x in (own_mm, known_mm))
+        return f"spans {own} mm, but the model's scans fit into {known} mm"
 
     @torch.no_grad()
     def predict(self, scan: Upright, progress: Progress = silent) -> Shares:

@@ -39,7 +39,7 @@ def plan_stages(settings: AtlasSettings, labelled: int, trained: bool) -> list[S
     later = (5e-4, 1e-4) if published else (WARM_RATE * first[0], WARM_RATE * first[1])
     if method == "self_training":
         lessons = (Lesson.PATCHES,) * PATCH_LESSONS + (Lesson.PAIRS,)
-        return [Stage("self-training", lessons, *(later if trained else first))]
+        return [Stage("training", lessons, *(later if trained else first))]
     rates = later if trained else first
     registration = Stage("registration alone", (Lesson.PAIRS,), *rates)
     segmentation = Stage("segmentation alone", (Lesson.PATCHES,), *rates)

@@ -97,7 +97,7 @@ def train_atlas(
         knows_all = earlier and earlier.segmenter.structures.classes == structures.classes
         first_guess = lessons.guess_by_network if knows_all else lessons.guess_by_registration
     stages = plan_stages(settings, len(lessons.labelled), trained=bool(earlier))
-    files = _Files(model, lessons, output, earlier and earlier.registration.card)
+    files = _Files(model, lessons, output, earlier.registration.card if earlier else None)
     return AtlasTrainer(lessons, stages, first_guess, files.write, on_update, should_stop).run()
 
 
@@ -171,23 +171,25 @@ class _Files:
     def _card(self, history: History) -> Card:
         lessons, segmenter = self.lessons, self.model.segmenter
         settings, layout = lessons.settings, segmenter.layout
+        registration, dice = self.model.registration.architecture, 1 - history.misfits[-1][1]
         names = [segment.name for segment in segmenter.structures.segments]
         listed = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
         axes = (2, 1) if layout.is_flat else (2, 1, 0)
         spacing = " x ".join(f"{layout.spacing_mm[axis]:.3g}" for axis in axes)
         data = f"{len(lessons.viewer.cases)} scans, {len(lessons.labelled)} of them with labels"
         training = (
-            f"{settings.chosen_method}: {lessons.segmentation.step:,} segmentation and "
+            f"{settings.chosen_method.replace('_', '-')}: "
+            f"{lessons.segmentation.step:,} segmentation and "
             f"{lessons.registration.step:,} registration steps in {history.seconds / 60:.1f} "
             f"minutes on {segmenter.device.type.upper()}"
         )
         return Card(
             task="segmentation and registration",
-            network=f"{segmenter.name} U-Net for {listed}; {self.model.registration.architecture.name}",
+            network=f"{segmenter.name} U-Net for {listed}; {registration.name}",
             data=f"{self.earlier.data}; then {data}" if self.earlier else data,
             grid=f"voxels of {spacing} mm"
             + ", left and right mirrored to one side" * settings.mirror,
             training=f"{self.earlier.training}; then {training}" if self.earlier else training,
-            validation=f"none held out; Dice {1 - history.misfits[-1][1]:.3f} on the labelled scans",
+            validation=f"none held out; Dice {dice:.3f} on the labelled scans",
             notes=settings.notes,
         )

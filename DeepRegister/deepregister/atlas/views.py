@@ -20,7 +20,7 @@ from .layout import Layout
 AIMED_SHARE = 0.67  # of the patches; the rest lie anywhere
 OVERHANG_VOXELS = 2
 MISPLACEMENT = 0.05  # of the template's half size, so that no network trusts the alignment blindly
-BLEND = 0.0
+MAX_BLEND = 0.5  # of a scan's own intensities, into the labelled scan that is bent to its shape
 POSE_STRENGTH = 1.5
 
 
@@ -71,7 +71,7 @@ class Viewer:
         own = own * atlas.upright.deviation + atlas.upright.mean
         box = Grid(shape, case.matrix_to(atlas) @ to_world)
         points = likeness.map_voxels(points, grid)
-        return self._patch(atlas, box, points, chance, (own, random.uniform(0, BLEND)))
+        return self._patch(atlas, box, points, chance, (own, random.uniform(0, MAX_BLEND)))
 
     def plain_patch(self, case: Case, random: np.random.Generator) -> Patch:
         box = self._box(case, random)
@@ -115,7 +115,7 @@ class Viewer:
         box: Grid,
         points: torch.Tensor,
         chance: np.random.Generator | None,
-        blend=None,
+        blend: tuple[torch.Tensor, float] | None = None,
     ) -> Patch:
         scan = case.upright
         image = sample(scan.volume.values, points).view(1, *box.shape)
@@ -128,7 +128,9 @@ class Viewer:
         else:
             image = scan.standardized(image)
         inside = within(points, scan.grid.shape).view(image.shape)
-        labels = case.labels and case.labels.at(points, self.classes).T.contiguous().to(self.device)
+        labels = None
+        if case.labels:
+            labels = case.labels.at(points, self.classes).T.contiguous().to(self.device)
         everything = torch.ones(self.classes, dtype=torch.bool)
         outlined = case.outlines.outlined(self.classes) if case.outlines else everything
         image, inside, places = (each.to(self.device) for each in (image * inside, inside, places))

@@ -87,11 +87,11 @@ def load_model(name_or_path: PathLike, device: torch.device | str = "cpu") -> Mo
     """The latest models stay loaded until their files change, and are shared: do not alter one."""
     status = model_file(name_or_path).stat()
     stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return _loaded(name_or_path, torch.device(device), stamp)
+    return _loaded(str(name_or_path), torch.device(device), stamp)
 
 
 @lru_cache(maxsize=2)
-def _loaded(name_or_path: PathLike, device: torch.device, stamp: tuple[int, ...]) -> Model:
+def _loaded(name_or_path: str, device: torch.device, stamp: tuple[int, ...]) -> Model:
     archive = read_archive(name_or_path, "model")
     description = archive.description
     with understanding(name_or_path):

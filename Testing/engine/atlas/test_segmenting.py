@@ -22,6 +22,7 @@ from deepregister.networks.archive import Archive, model_file
 from deepregister.networks.card import read_card
 from deepregister.preparation import normalized
 from deepregister.warping import warp_labels
+from engine import textures
 from engine.atlas.scans import dice, examples, moved
 
 TURNED = affine_matrix(Rotation.from_rotvec([20, -35, 110], degrees=True).as_matrix(), [90, 0, -40])
@@ -104,6 +105,15 @@ def test_the_same_model_registers(model):
     (fixed, truth), (moving, labels) = example_case(20), example_case(21)
     result = deepregister.register(fixed, moving, model=model)
     assert dice(warp_labels(labels, result.transform, fixed.grid), truth) > dice(labels, truth)
+    assert not result.outcome.notes
+
+
+def test_scans_unlike_the_models_are_refined_on_their_intensities(model):
+    grid = Grid.axis_aligned((40, 48, 56), 8.0, (-220, -188, -156))
+    fixed, moving = textures.scans(grid, grid, radii_mm=(200, 168, 136), grain_mm=12.0)
+    result = deepregister.register(fixed, moving, model=model)
+    assert "unlike" in result.outcome.notes[0]
+    assert textures.mean_error_mm(result.transform, textures.inner_points(fixed)) < 3
 
 
 def test_fusion_needs_no_training():
