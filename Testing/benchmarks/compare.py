@@ -16,13 +16,17 @@ import SimpleITK as sitk
 from chart import draw_chart
 from scoring import folded_voxels, score
 from suites import SUITES, cases
-from tools import TOOLS
+from tools import TOOLS, VARIANTS
 
-KNOWN_WARPS = {"multimodal": known_warps.multimodal, "large-motion": known_warps.large_motion}
+KNOWN_WARPS = {
+    "trunk": known_warps.trunk,
+    "multimodal": known_warps.multimodal,
+    "large-motion": known_warps.large_motion,
+}
 
 
-def measure(tool, suite_cases, python, folder):
-    """One record for each case. A small pair goes first, untimed, to warm the process."""
+def run_tool(tool, suite_cases, python, folder):
+    """The file of each case's transform. A small pair goes first, untimed, to warm the process."""
     warm_up = cases("hippocampus", tuning=True)[0]
     outputs = [folder / f"{index}.h5" for index in range(len(suite_cases) + 1)]
     jobs = [
@@ -32,8 +36,14 @@ def measure(tool, suite_cases, python, folder):
     (folder / "jobs").write_text(json.dumps(jobs))
     script = Path(__file__).with_name("tools.py")
     subprocess.run([python, script, tool, folder / "jobs"], check=True, stdout=subprocess.DEVNULL)
-    records = [json.loads(output.with_suffix(".json").read_text()) for output in outputs[1:]]
-    for case, output, record in zip(suite_cases, outputs[1:], records, strict=True):
+    return outputs[1:]
+
+
+def measure(tool, suite_cases, python, folder):
+    """One record for each case."""
+    outputs = run_tool(tool, suite_cases, python, folder)
+    records = [json.loads(output.with_suffix(".json").read_text()) for output in outputs]
+    for case, output, record in zip(suite_cases, outputs, records, strict=True):
         if "error" not in record:
             transform = sitk.ReadTransform(output)
             record.update(score=score(case, transform), folded=folded_voxels(case, transform))
@@ -60,8 +70,9 @@ def cell(records):
 def print_table(results):
     suites = [suite for suite in (*SUITES, *KNOWN_WARPS) if suite in results]
     print("| | " + " | ".join(suites) + " |\n" + "|---" * (len(suites) + 1) + "|")
-    for tool in TOOLS:
-        print(f"| {tool} | " + " | ".join(cell(results[s].get(tool)) for s in suites) + " |")
+    for tool in TOOLS | VARIANTS:
+        if any(tool in results[suite] for suite in suites):
+            print(f"| {tool} | " + " | ".join(cell(results[s].get(tool)) for s in suites) + " |")
 
 
 def print_leads(summaries):
@@ -85,7 +96,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     all_suites = [*SUITES, *KNOWN_WARPS]
     parser.add_argument("--suites", nargs="*", choices=all_suites, default=list(SUITES))
-    parser.add_argument("--tools", nargs="*", choices=list(TOOLS), default=list(TOOLS))
+    parser.add_argument("--tools", nargs="*", choices=[*TOOLS, *VARIANTS], default=list(TOOLS))
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
     parser.add_argument("--results", type=Path, default=Path("build/benchmark.json"))
     parser.add_argument("--again", action="store_true", help="measure what is kept already")
@@ -104,12 +115,13 @@ def main():
             elif tools:
                 suite_cases = cases(suite, options.tuning)
             for tool in tools:
-                python = sys.executable if tool == "DeepRegister" else options.peer_python
+                is_ours = tool in ("DeepRegister", *VARIANTS)
+                python = sys.executable if is_ours else options.peer_python
                 results.setdefault(suite, {})[tool] = measure(tool, suite_cases, python, folder)
                 path.write_text(json.dumps(results, indent=1))
                 print(f"{suite}, {tool}: {cell(results[suite][tool])}", file=sys.stderr)
     summaries = {
-        suite: {tool: found for tool, rows in results[suite].items() if (found := summary(rows))}
+        suite: {tool: found for tool in TOOLS if (found := summary(results[suite].get(tool)))}
         for suite in SUITES
         if suite in results
     }

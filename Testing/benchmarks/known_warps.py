@@ -55,6 +55,18 @@ def large_motion(folder, seed=0, spacing_mm=None):
     return _save(folder, name, fixed, moving, fixed_points, _mapped(warp, fixed_points))
 
 
+def trunk(folder, seed=0):
+    """A CT of the chest and upper abdomen against itself, warped by up to 25 mm, with new noise."""
+    moving = sitk.ReadImage(DATA / "awkward" / "segmentations" / "CTChest4.nrrd", sitk.sitkFloat32)
+    rng = np.random.default_rng(seed)
+    warp = _field(moving, lambda points: _random_vectors(points, rng, sigma_mm=30, peak_mm=25))
+    fixed = sitk.Resample(moving, moving, warp, sitk.sitkLinear, -1024, sitk.sitkFloat32, True)
+    fixed = sitk.AdditiveGaussianNoise(fixed, 20, 0, seed + 1)
+    body = ndimage.binary_erosion(sitk.GetArrayViewFromImage(fixed) > -300, iterations=2)
+    fixed_points = _points_in(fixed, body, rng)
+    return _save(folder, f"trunk{seed}", fixed, moving, fixed_points, _mapped(warp, fixed_points))
+
+
 def lattice(image, spacing_mm):
     extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
     grid = sitk.Image([int(size) for size in extent_mm / spacing_mm + 1], sitk.sitkUInt8)

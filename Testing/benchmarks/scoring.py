@@ -4,15 +4,19 @@ import numpy as np
 import SimpleITK as sitk
 
 
+def landmark_errors_mm(case, transform):
+    """One row of x, y and z for each landmark."""
+    fixed, moving = (
+        np.loadtxt(path, delimiter=",", skiprows=1)
+        for path in (case.fixed_truth, case.moving_truth)
+    )
+    return [transform.TransformPoint(point) for point in fixed.tolist()] - moving
+
+
 def score(case, transform):
     """The mean landmark error in millimetres, or the mean Dice over the labels in both images."""
     if case.has_landmarks:
-        fixed, moving = (
-            np.loadtxt(path, delimiter=",", skiprows=1)
-            for path in (case.fixed_truth, case.moving_truth)
-        )
-        mapped = [transform.TransformPoint(point) for point in fixed.tolist()]
-        return float(np.linalg.norm(mapped - moving, axis=1).mean())
+        return float(np.linalg.norm(landmark_errors_mm(case, transform), axis=1).mean())
     fixed, moving = (
         sitk.ReadImage(path, sitk.sitkUInt16) for path in (case.fixed_truth, case.moving_truth)
     )

@@ -39,14 +39,24 @@ def cases(suite, tuning=False):
         return _cases("lung-popi", "phase{}_lowres.nii.gz", "phase{}_landmarks_lps.csv", pairs)
     if suite == "heart":
         numbers = range(2, 100, 5) if tuning else range(5, 100, 10)
-        pairs = [(f"patient{number:03}_ED", f"patient{number:03}_ES") for number in numbers]
         if tuning:
-            return _cases("heart-acdc-cropped", "images/{}.nii.gz", "labels/{}.nii.gz", pairs)
-        return _cases("heart-acdc", "{}.nii.gz", "{}_gt.nii.gz", pairs)
+            return cropped_hearts(numbers)
+        return _cases("heart-acdc", "{}.nii.gz", "{}_gt.nii.gz", _heart_pairs(numbers))
     names = sorted(path.name[:-7] for path in (DATA / "hippocampus" / "images").iterdir())
     names = names[60:180] if tuning else names[-40:]
     pairs = zip(names[::2], names[1::2], strict=True)
     return _cases("hippocampus", "images/{}.nii.gz", "labels/{}.nii.gz", pairs)
+
+
+def cropped_hearts(numbers):
+    found = _cases(
+        "heart-acdc-cropped", "images/{}.nii.gz", "labels/{}.nii.gz", _heart_pairs(numbers)
+    )
+    return [case for case in found if case.fixed.exists()]
+
+
+def _heart_pairs(numbers):
+    return [(f"patient{number:03}_ED", f"patient{number:03}_ES") for number in numbers]
 
 
 def _cases(folder, image_pattern, truth_pattern, pairs):

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,10 @@ import SimpleITK as sitk
 RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
-def deepregister(fixed, moving, scratch):
+def deepregister(fixed, moving, scratch, **settings):
     from deepregister import register
 
-    result = register(fixed, moving, device="cpu")
+    result = register(fixed, moving, device="cpu", **settings)
     if not result.succeeded:
         raise RuntimeError(result.message)
     return result.transform.to_sitk
@@ -159,11 +160,16 @@ TOOLS = {
     "ConvexAdam": convexadam,
     "FireANTs": fireants,
 }
+VARIANTS = {  # of our own
+    "affine": partial(deepregister, until="affine"),
+    "general": partial(deepregister, model="general", refine=False),
+    "general, refined": partial(deepregister, model="general"),
+}
 
 
 def main():
     """A job is a fixed, a moving and an output path. The time or the error goes beside that."""
-    tool = TOOLS[sys.argv[1]]
+    tool = (TOOLS | VARIANTS)[sys.argv[1]]
     for fixed, moving, output in json.loads(Path(sys.argv[2]).read_text()):
         with tempfile.TemporaryDirectory() as scratch:
             try:
