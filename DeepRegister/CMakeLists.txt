@@ -5,32 +5,54 @@ set(MODULE_PYTHON_SCRIPTS
   DeepRegister.py
   DeepRegisterLib/__init__.py
   DeepRegisterLib/alignment.py
+  DeepRegisterLib/atlas.py
+  DeepRegisterLib/background.py
+  DeepRegisterLib/batch.py
+  DeepRegisterLib/cases.py
+  DeepRegisterLib/classifier.py
   DeepRegisterLib/demo.py
   DeepRegisterLib/dependencies.py
+  DeepRegisterLib/followers.py
   DeepRegisterLib/i18n.py
   DeepRegisterLib/inputs.py
   DeepRegisterLib/jobs.py
   DeepRegisterLib/messages.py
   DeepRegisterLib/nodes/__init__.py
+  DeepRegisterLib/nodes/contours.py
   DeepRegisterLib/nodes/edits.py
+  DeepRegisterLib/nodes/hardening.py
   DeepRegisterLib/nodes/markups.py
   DeepRegisterLib/nodes/segments.py
+  DeepRegisterLib/nodes/sequences.py
   DeepRegisterLib/nodes/space.py
   DeepRegisterLib/nodes/tables.py
   DeepRegisterLib/nodes/transforms.py
   DeepRegisterLib/nodes/volumes.py
   DeepRegisterLib/outputs.py
   DeepRegisterLib/panels/__init__.py
+  DeepRegisterLib/panels/atlas.py
+  DeepRegisterLib/panels/batch.py
+  DeepRegisterLib/panels/check.py
+  DeepRegisterLib/panels/classifier.py
+  DeepRegisterLib/panels/classify.py
+  DeepRegisterLib/panels/correct.py
+  DeepRegisterLib/panels/examples.py
   DeepRegisterLib/panels/fcminit.py
   DeepRegisterLib/panels/install.py
   DeepRegisterLib/panels/main.py
+  DeepRegisterLib/panels/model.py
   DeepRegisterLib/panels/options.py
   DeepRegisterLib/panels/pair.py
   DeepRegisterLib/panels/panel.py
   DeepRegisterLib/panels/results.py
   DeepRegisterLib/panels/section.py
+  DeepRegisterLib/panels/segment.py
+  DeepRegisterLib/panels/segmentlist.py
+  DeepRegisterLib/panels/sequence.py
   DeepRegisterLib/panels/status.py
+  DeepRegisterLib/panels/task.py
   DeepRegisterLib/panels/train.py
+  DeepRegisterLib/panels/trainer.py
   DeepRegisterLib/panels/watcher.py
   DeepRegisterLib/parameters.py
   DeepRegisterLib/placement.py
@@ -38,22 +60,89 @@ set(MODULE_PYTHON_SCRIPTS
   DeepRegisterLib/registration.py
   DeepRegisterLib/result.py
   DeepRegisterLib/selftests.py
+  DeepRegisterLib/sequenceresult.py
+  DeepRegisterLib/sequences.py
+  DeepRegisterLib/steering.py
   DeepRegisterLib/training.py
   DeepRegisterLib/views.py
   DeepRegisterLib/worker/__init__.py
+  DeepRegisterLib/worker/atlas.py
+  DeepRegisterLib/worker/batch.py
+  DeepRegisterLib/worker/cases.py
   DeepRegisterLib/worker/channel.py
+  DeepRegisterLib/worker/classifier.py
   DeepRegisterLib/worker/convert.py
   DeepRegisterLib/worker/main.py
+  DeepRegisterLib/worker/measures.py
   DeepRegisterLib/worker/moving.py
+  DeepRegisterLib/worker/sequences.py
   DeepRegisterLib/worker/tasks.py
+  DeepRegisterLib/worker/training.py
   deepregister/__init__.py
   deepregister/__main__.py
   deepregister/api.py
+  deepregister/atlas/__init__.py
+  deepregister/atlas/api.py
+  deepregister/atlas/augmentation.py
+  deepregister/atlas/cases.py
+  deepregister/atlas/data.py
+  deepregister/atlas/example.py
+  deepregister/atlas/folder.py
+  deepregister/atlas/fusion.py
+  deepregister/atlas/layout.py
+  deepregister/atlas/learner.py
+  deepregister/atlas/lessons.py
+  deepregister/atlas/losses.py
+  deepregister/atlas/matching.py
+  deepregister/atlas/model.py
+  deepregister/atlas/placement.py
+  deepregister/atlas/planning.py
+  deepregister/atlas/result.py
+  deepregister/atlas/segmenter.py
+  deepregister/atlas/settings.py
+  deepregister/atlas/shares.py
+  deepregister/atlas/stages.py
+  deepregister/atlas/structures.py
+  deepregister/atlas/trainer.py
+  deepregister/atlas/training.py
+  deepregister/atlas/unets.py
+  deepregister/atlas/views.py
+  deepregister/batch/__init__.py
+  deepregister/batch/api.py
+  deepregister/batch/capacity.py
+  deepregister/batch/cases.py
+  deepregister/batch/child.py
+  deepregister/batch/cluster.py
+  deepregister/batch/outcomes.py
+  deepregister/batch/processes.py
+  deepregister/batch/records.py
+  deepregister/batch/summary.py
+  deepregister/batch/work.py
+  deepregister/classifier/__init__.py
+  deepregister/classifier/anatomy.py
+  deepregister/classifier/api.py
+  deepregister/classifier/cohort.py
+  deepregister/classifier/deformation.py
+  deepregister/classifier/departure.py
+  deepregister/classifier/frame.py
+  deepregister/classifier/measuring.py
+  deepregister/classifier/model.py
+  deepregister/classifier/patients.py
+  deepregister/classifier/procedure.py
+  deepregister/classifier/published.py
+  deepregister/classifier/regional.py
+  deepregister/classifier/report.py
+  deepregister/classifier/settings.py
+  deepregister/classifier/training.py
+  deepregister/classifier/validation.py
   deepregister/cli/__init__.py
   deepregister/cli/apply.py
+  deepregister/cli/batch.py
+  deepregister/cli/classify.py
   deepregister/cli/demo.py
   deepregister/cli/evaluate.py
   deepregister/cli/export.py
+  deepregister/cli/findings.py
   deepregister/cli/grammar/__init__.py
   deepregister/cli/grammar/atlas.py
   deepregister/cli/grammar/batch.py
@@ -65,37 +154,55 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/cli/inputs.py
   deepregister/cli/options.py
   deepregister/cli/register.py
+  deepregister/cli/segment.py
+  deepregister/cli/sequence.py
   deepregister/cli/terminal.py
   deepregister/cli/train.py
+  deepregister/cli/train_atlas.py
+  deepregister/cli/train_classifier.py
   deepregister/compilation.py
+  deepregister/corrections.py
   deepregister/demo.py
   deepregister/errors.py
   deepregister/evaluation/__init__.py
+  deepregister/evaluation/checks.py
+  deepregister/evaluation/consistency.py
   deepregister/evaluation/evidence.py
   deepregister/evaluation/jacobian.py
   deepregister/evaluation/labels.py
   deepregister/evaluation/landmarks.py
+  deepregister/evaluation/mixups.py
+  deepregister/evaluation/regions.py
   deepregister/evaluation/surfaces.py
   deepregister/evaluation/truth.py
   deepregister/files/__init__.py
   deepregister/files/atomic.py
+  deepregister/files/boxes.py
   deepregister/files/dicom.py
+  deepregister/files/folders.py
   deepregister/files/images.py
   deepregister/files/itk.py
   deepregister/files/labels.py
   deepregister/files/landmarks.py
   deepregister/files/nifti.py
   deepregister/files/paths.py
+  deepregister/files/pictures.py
   deepregister/files/presets.py
   deepregister/files/results.py
+  deepregister/files/slicer_transforms.py
+  deepregister/files/surfaces.py
   deepregister/files/tables.py
+  deepregister/files/thin_plates.py
   deepregister/files/transforms.py
+  deepregister/followers.py
   deepregister/geometry/__init__.py
+  deepregister/geometry/box.py
   deepregister/geometry/grid.py
   deepregister/geometry/image.py
   deepregister/geometry/resampling.py
   deepregister/geometry/transform.py
   deepregister/geometry/volume.py
+  deepregister/machine.py
   deepregister/networks/__init__.py
   deepregister/networks/architectures.py
   deepregister/networks/archive.py
@@ -107,6 +214,8 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/networks/preprocessing.py
   deepregister/networks/published.py
   deepregister/networks/pyramid.py
+  deepregister/networks/recurrent.py
+  deepregister/networks/voxelmorph.py
   deepregister/networks/weights.py
   deepregister/outcome.py
   deepregister/pipeline.py
@@ -121,26 +230,32 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/primitives/smoothing.py
   deepregister/progress.py
   deepregister/refinement/__init__.py
+  deepregister/refinement/constraints.py
   deepregister/refinement/descent.py
   deepregister/refinement/export.py
   deepregister/refinement/extent.py
+  deepregister/refinement/guides.py
   deepregister/refinement/levels.py
   deepregister/refinement/recipes.py
   deepregister/refinement/refine.py
   deepregister/refinement/regularity.py
+  deepregister/refinement/rigidity.py
   deepregister/refinement/unfolding.py
   deepregister/report/__init__.py
   deepregister/report/page.py
   deepregister/report/pictures.py
   deepregister/report/planes.py
   deepregister/report/plots.py
+  deepregister/report/sequence.py
   deepregister/report/views.py
   deepregister/result.py
+  deepregister/reversal.py
   deepregister/rigid/__init__.py
   deepregister/rigid/agreement.py
   deepregister/rigid/ascent.py
   deepregister/rigid/fcm.py
   deepregister/rigid/finalists.py
+  deepregister/rigid/fitting.py
   deepregister/rigid/foreground.py
   deepregister/rigid/icp.py
   deepregister/rigid/information.py
@@ -151,6 +266,13 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/rigid/stages.py
   deepregister/rigid/start.py
   deepregister/rigid/verdict.py
+  deepregister/saving.py
+  deepregister/sequences/__init__.py
+  deepregister/sequences/api.py
+  deepregister/sequences/contours.py
+  deepregister/sequences/frames.py
+  deepregister/sequences/motion.py
+  deepregister/sequences/result.py
   deepregister/settings.py
   deepregister/similarity/__init__.py
   deepregister/similarity/combined.py
@@ -160,6 +282,8 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/similarity/mind.py
   deepregister/similarity/modality.py
   deepregister/similarity/mutual_information.py
+  deepregister/steering.py
+  deepregister/templates.py
   deepregister/threads.py
   deepregister/training/__init__.py
   deepregister/training/api.py
@@ -167,10 +291,13 @@ set(MODULE_PYTHON_SCRIPTS
   deepregister/training/cache.py
   deepregister/training/cohort.py
   deepregister/training/example.py
+  deepregister/training/general.py
+  deepregister/training/generated.py
   deepregister/training/labels.py
   deepregister/training/loop.py
   deepregister/training/losses.py
   deepregister/training/memory.py
+  deepregister/training/muon.py
   deepregister/training/planning.py
   deepregister/training/precision.py
   deepregister/training/published.py
@@ -191,14 +318,32 @@ set(MODULE_PYTHON_RESOURCES
   Resources/Icons/DeepRegisterDemo.png
   Resources/UI/DeepRegister.ui
   Resources/UI/DeepRegisterAdvanced.ui
+  Resources/UI/DeepRegisterAtlas.ui
+  Resources/UI/DeepRegisterBatch.ui
+  Resources/UI/DeepRegisterCheck.ui
+  Resources/UI/DeepRegisterClassifier.ui
+  Resources/UI/DeepRegisterClassify.ui
+  Resources/UI/DeepRegisterCorrect.ui
+  Resources/UI/DeepRegisterExample.ui
   Resources/UI/DeepRegisterInputs.ui
   Resources/UI/DeepRegisterModel.ui
   Resources/UI/DeepRegisterResults.ui
+  Resources/UI/DeepRegisterSegment.ui
+  Resources/UI/DeepRegisterSequence.ui
   Resources/UI/DeepRegisterStatus.ui
+  Resources/UI/DeepRegisterTask.ui
   Resources/UI/DeepRegisterTrain.ui
+  Resources/UI/DeepRegisterTrainer.ui
+  Resources/UI/DeepRegisterTrainers.ui
+  deepregister/batch/report.html
+  deepregister/classifier/report.html
+  deepregister/models/general.safetensors
+  deepregister/models/hippocampus.safetensors
   deepregister/py.typed
+  deepregister/report/parts.html
   deepregister/report/report.css
   deepregister/report/report.html
+  deepregister/report/sequence.html
   deepregister/training/report.html
   )
 
