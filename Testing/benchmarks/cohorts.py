@@ -5,6 +5,7 @@ import sys
 import tempfile
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import psutil
 from interfaces import command_seconds
@@ -15,7 +16,7 @@ from deepregister.files.folders import labels_in, scans_in
 from deepregister.files.tables import write_table
 
 COHORTS = {"small": ("hippocampus", 40), "large": ("brain-oasis", 4)}
-REGISTRATIONS, READ_AFTER = 200, (20, 50, 100, 150, 200)
+REGISTRATIONS, STRETCH = 200, 50
 
 
 def write_pairs(name: str, count: int, folder: Path) -> Path:
@@ -37,17 +38,20 @@ def time_batch(size: str, options: list[str], folder: Path) -> None:
     print(f"{count} pairs of {name}: {first:.1f} s; again, with nothing changed: {again:.1f} s")
 
 
-def print_memory(count: int, process: psutil.Process) -> None:
-    if count in READ_AFTER:
-        print(f"after {count}: {process.memory_info().rss / 1e6:.0f} MB", flush=True)
+def note_memory(readings_mb: list[float], process: psutil.Process) -> None:
+    """A batch's process is already in its next case, so single readings scatter."""
+    readings_mb.append(process.memory_info().rss / 1e6)
+    if len(readings_mb) % STRETCH == 0:
+        last = readings_mb[-STRETCH:]
+        spread = f"median {median(last):.0f} MB, from {min(last):.0f} to {max(last):.0f}"
+        print(f"the {STRETCH} up to {len(readings_mb)}: {spread}", flush=True)
 
 
 def watch_batch(folder: Path) -> None:
-    ended = []
+    readings_mb = []
 
     def look(case: object) -> None:
-        ended.append(case)
-        print_memory(len(ended), *psutil.Process().children())
+        note_memory(readings_mb, *psutil.Process().children())
 
     table = write_pairs("hippocampus", REGISTRATIONS, folder)
     deepregister.register_batch(table, folder / "out", jobs=1, on_case=look)
@@ -62,11 +66,12 @@ def watch_slicer() -> None:
     from host.scene import boot
 
     scene, volumes = boot().scene, slicer.modules.volumes.logic()
-    for count, pair in enumerate(pairwise(scans_in(DATA / "hippocampus")[: REGISTRATIONS + 1]), 1):
+    readings_mb = []
+    for pair in pairwise(scans_in(DATA / "hippocampus")[: REGISTRATIONS + 1]):
         nodes = [volumes.AddArchetypeVolume(str(scan), scan.name) for scan in pair]
         RegistrationLogic(scene).register(*nodes)
         scene.Clear(0)
-        print_memory(count, psutil.Process(sharedWorker().pid))
+        note_memory(readings_mb, psutil.Process(sharedWorker().pid))
     sharedWorker().stop()
 
 

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .. import __version__
 from ..errors import InputError
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 FORMAT_VERSION = 1
-
-Settings = TypeVar("Settings", bound="DataclassInstance")
 
 
 def read_preset(path: PathLike) -> RegistrationSettings:
@@ -49,7 +47,7 @@ def write_preset(settings: RegistrationSettings, path: PathLike) -> None:
     write_text(path, json.dumps(content, indent=2) + "\n")
 
 
-def with_values(settings: Settings, values: dict[str, Any]) -> Settings:
+def with_values[T: DataclassInstance](settings: T, values: dict[str, Any]) -> T:
     """`settings` with some of them replaced. A misspelt name is refused, not passed over."""
     known = [definition.name for definition in fields(settings)]
     if unknown := [name for name in values if name not in known]:

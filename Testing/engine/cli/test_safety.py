@@ -56,7 +56,8 @@ COMMANDS = {  # in an order in which each finds what it needs
     "field": "export register/transform.h5 --inverse --reference data/images/s1 -o {}/a.nii.gz",
     "sequence": f"sequence {PAIR} --labels data/labels/s0.seg.nrrd {QUICK} -o {{}}",
     "batch": f"batch one.csv {QUICK} -o {{}}",
-    "network": f"train registration data --steps 1 --width 0.125 --notes {NAME} -o {{}}/m.safetensors",
+    "network": f"train registration data --steps 1 --width 0.125 --notes {NAME} "
+    "-o {}/m.safetensors",
     "atlas": "train atlas data --steps 1 --width 0.125 --method separate -o {}/m.safetensors",
     "segment": "segment data --model atlas/m.safetensors -o {}",
     "classifier": f"train classifier pairs.csv {QUICK} --target diseased --folds 2 "
