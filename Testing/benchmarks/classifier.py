@@ -1,6 +1,6 @@
 """Measures the classifier on the cropped ACDC hearts, with the controls that could unmask it.
 
-python Testing/benchmarks/classifier.py [default seeds thickness still shuffled blocks published]
+python Testing/benchmarks/classifier.py [default seeds ...]
 """
 
 import argparse
@@ -13,12 +13,13 @@ import numpy as np
 import SimpleITK as sitk
 from suites import DATA
 
-from deepregister import train_classifier
+from deepregister import RegistrationSettings, register, train_classifier
 from deepregister.files.tables import write_table
 
 COHORT = DATA / "heart-acdc-cropped"
-FILES = ("fixed", "moving", "fixed_labels")
+FILES = ("fixed", "moving", "fixed_labels", "moving_labels")
 SHUFFLES = 10
+VENTRICLES = {"left": 3, "right": 1}
 
 
 def patients():
@@ -57,6 +58,12 @@ def seeds(folder):
         train(f"seed {seed}", patients(), folder, seed=seed)
 
 
+def soft(folder):
+    registration = RegistrationSettings(stiffness="soft")
+    for seed in range(6):
+        train(f"soft, seed {seed}", patients(), folder, registration=registration, seed=seed)
+
+
 def thickness(folder):
     rows = [row for row in patients() if sitk.ReadImage(row["fixed"]).GetSpacing()[2] > 9.9]
     train("only 10 mm slices", rows, folder)
@@ -72,6 +79,17 @@ def still(folder):
         noisy = sitk.AdditiveGaussianNoise(scan, 5, seed=int(random.integers(1, 2**31)))
         sitk.WriteImage(noisy, row["moving"])
     train("moving = fixed + noise", rows, folder)
+
+
+def shrunk(folder):
+    """One deformation for all, too large to count as noise: the header says 20 % smaller."""
+    rows = patients()
+    for row in rows:
+        scan = sitk.ReadImage(row["fixed"])
+        scan.SetSpacing([0.8 * step for step in scan.GetSpacing()])
+        row["moving"] = str(folder / f"{row['id']}_shrunk.nrrd")
+        sitk.WriteImage(scan, row["moving"])
+    train("moving = fixed, shrunk", rows, folder)
 
 
 def shuffled(folder):
@@ -91,8 +109,28 @@ def published(folder):
     train("published network", patients(), folder, method="published")
 
 
+def ejection(folder):
+    """Each ventricle's change of volume, against that of its labels in the two scans."""
+    found, true = [], []
+    for row in patients():
+        result = register(row["fixed"], row["moving"])
+        regions = result.evaluate(fixed_labels=row["fixed_labels"]).structures
+        found.append({region.value: region.change_percent for region in regions})
+        full, empty = (
+            np.bincount(sitk.GetArrayFromImage(sitk.ReadImage(row[name], sitk.sitkUInt8)).ravel())
+            for name in ("fixed_labels", "moving_labels")
+        )
+        true.append(100 * (empty / full - 1))
+    for name, value in VENTRICLES.items():
+        ours, theirs = ([patient[value] for patient in each] for each in (found, true))
+        print(
+            f"{name} ventricle: {np.mean(ours):.0f} % by registration, {np.mean(theirs):.0f} % by "
+            f"labels, correlation {np.corrcoef(ours, theirs)[0, 1]:.2f}"
+        )
+
+
 if __name__ == "__main__":
-    runs = (default, seeds, thickness, still, shuffled, blocks, published)
+    runs = (default, seeds, soft, thickness, still, shrunk, shuffled, blocks, published, ejection)
     by_name = {run.__name__: run for run in runs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", default=list(by_name))

@@ -1,7 +1,6 @@
 """Classification, as the shell, Python and Slicer call it."""
 
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..evaluation.regions import RegionChange, regional_change
 from ..files.atomic import check_output
 from ..files.images import ImageSource, as_image, write_image
 from ..files.labels import LabelMap, LabelSource
-from ..files.paths import PathLike, existing
+from ..files.paths import PathLike, existing, without_folders
 from ..files.tables import column_name, read_lines, write_table
 from ..files.transforms import TransformSource
 from ..geometry.image import Image
@@ -182,12 +181,6 @@ def _classify_entry(
     elif map_file:  # an earlier run's map must not pass for this one's
         map_file.unlink(missing_ok=True)
     return cells
-
-
-def without_folders(message: str, files: Iterable[Path]) -> str:
-    for folder in sorted({str(path.parent) for path in files}, key=len, reverse=True):
-        message = message.replace(folder + os.sep, "")
-    return message
 
 
 def _write_predictions(path: Path, entries: list[Entry], results: list[dict[str, Any]]) -> None:

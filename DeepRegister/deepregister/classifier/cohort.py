@@ -1,5 +1,6 @@
 """The table of pairs: its files, its patients and their diagnoses."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from .patients import Diagnoses
 LEAST_PATIENTS = 10  # of each group
 YES_NO = {"0": False, "1": True, "no": False, "yes": True, "false": False, "true": True}
 WORDS = {"healthy": False, "diseased": True}
-UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "unknown", "missing"}
+UNKNOWN = {"", "-", "?", "na", "n/a", "nan", "null", "unknown", "missing"}
 HEALTH_WORDS = {"healthy", "health", "normal", "control"}
 
 
@@ -84,6 +85,13 @@ def read_diagnoses(entries: Sequence[Entry], target: str, healthy: str) -> Diagn
     return Diagnoses(diseased, patients)
 
 
+def counted_as_diseased(entries: Sequence[Entry], target: str, diagnoses: Diagnoses) -> list[str]:
+    """A note, if several values do: a misspelt healthy one would otherwise go unseen."""
+    cells = (entries[n].row.cells[column_name(target)] for n in np.flatnonzero(diagnoses.diseased))
+    counts = [f"{value} ({count})" for value, count in Counter(map(_plain, cells)).most_common()]
+    return [f"Counted as diseased: {', '.join(counts)}."] if len(counts) > 1 else []
+
+
 def check_size(diagnoses: Diagnoses, whose: str) -> None:
     healthy, diseased = np.bincount(diagnoses.of_patients, minlength=2)
     counts = f"{whose} {healthy} healthy and {diseased} diseased patients"
@@ -99,7 +107,8 @@ def check_size(diagnoses: Diagnoses, whose: str) -> None:
 def _diseased(rows: Sequence[Row], column: str, healthy: str) -> list[bool]:
     values = [_plain(row.cells[column]) for row in rows]
     for row, value in zip(rows, values, strict=True):
-        if value in UNKNOWN and not (healthy and value == healthy):
+        is_error = value.startswith("#")  # a spreadsheet's, such as #N/A and #REF!
+        if (is_error or value in UNKNOWN) and not (healthy and value == healthy):
             raise row.error(f"{column} is {row.cells[column]!r}; give a diagnosis, or drop the row")
     found = ", ".join(sorted(set(values))[:12])
     if healthy:
@@ -118,5 +127,4 @@ def _diseased(rows: Sequence[Row], column: str, healthy: str) -> list[bool]:
 
 def _plain(cell: str) -> str:
     """`1` for `1.0` and `1,00`, as spreadsheets and pandas write it."""
-    whole, _, fraction = cell.replace(",", ".").partition(".")
-    return whole if is_number(cell) and not fraction.strip("0") else name_key(cell)
+    return f"{float(cell.replace(',', '.')):.15g}" if is_number(cell) else name_key(cell)

@@ -12,7 +12,6 @@ from .frame import Frame, best_rotation
 LEAST_STRETCH = 0.02  # keeps the logarithm of a collapsed point finite
 LEAST_MOTION_VOXELS = 0.3  # root mean square
 STILL = f"the regions deform by under {LEAST_MOTION_VOXELS} voxel, which counts as not at all"
-MM_PER_CM = 10  # motion in centimetres is of the size of a strain
 BLOCKS_PER_AXIS = 3
 
 
@@ -74,18 +73,15 @@ class Deformation:
         return np.moveaxis(vectors / self.frame.reach_mm.max(), -1, 0).astype(np.float32, order="C")
 
     def _across(self, border: Border) -> dict[str, np.ndarray]:
-        """Scans show motion best where they have edges, and there only across the edge."""
-        points_mm, normals = border.points_mm, border.normals
-        gradients = _gradients(self.transform, points_mm, self.anatomy)
+        """Scans show motion best where they have edges.
+
+        How far a border moves is left out: that is its strain times the region's radius.
+        """
+        gradients = _gradients(self.transform, border.points_mm, self.anatomy)
         cofactors = np.cross(gradients[:, [1, 2, 0]], gradients[:, [2, 0, 1]])
-        area = np.linalg.norm(np.einsum("pa,pac->pc", normals, cofactors), axis=1)
+        area = np.linalg.norm(np.einsum("pa,pac->pc", border.normals, cofactors), axis=1)
         log_area, log_volume = np.log(np.maximum([area, np.linalg.det(gradients)], LEAST_STRETCH))
-        motion_mm = ((self.transform.map_points(points_mm) - points_mm) * normals).sum(axis=1)
-        return {
-            "outward motion": motion_mm / MM_PER_CM,
-            "area change": log_area,
-            "thickening": log_volume - log_area,
-        }
+        return {"area change": log_area, "thickening": log_volume - log_area}
 
     def _blocks(self) -> dict[str, np.ndarray]:
         """The strains of the only region, cut into equal parts along each axis of the frame."""

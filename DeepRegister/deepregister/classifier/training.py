@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..batch import cases
+from ..errors import InputError
 from ..files.atomic import atomic_folder, check_output
 from ..files.paths import PathLike, existing
 from ..files.presets import with_values
@@ -19,7 +21,7 @@ from ..progress import Progress
 from ..settings import RegistrationSettings
 from ..training.cache import ScanCache
 from ..training.updates import OnUpdate, ShouldStop, Update
-from .cohort import Entry, check_size, read_diagnoses, read_entries, require
+from .cohort import Entry, check_size, counted_as_diseased, read_diagnoses, read_entries, require
 from .deformation import STILL
 from .departure import Norm, local_volume_change
 from .measuring import CohortReader, Survey
@@ -112,6 +114,7 @@ def train_classifier(
     entries = read_entries(table)
     diagnoses = read_diagnoses(entries, settings.target, settings.healthy)
     check_size(diagnoses, f"{table} has")
+    counted = counted_as_diseased(entries, settings.target, diagnoses)
     procedure = _procedure(entries, settings, registration or RegistrationSettings())
     networks = [name for name in (procedure.registration.model, procedure.atlas) if name]
     for name in networks:
@@ -155,7 +158,8 @@ def train_classifier(
         asdict(validation),
     )
     probabilities = dict(zip(measured.pairs.tolist(), held_out.mean(axis=0).tolist(), strict=True))
-    notes = survey.notes + measured.notes
+    notes = measured.notes
+    private = counted + survey.notes  # they quote cells and segments, which may name patients
     with atomic_folder(output.parent) as staging:
         model.write(staging / output.name)
         write_report(staging / report.name, model, validation, measured.inputs, diagnoses, notes)
@@ -165,7 +169,7 @@ def train_classifier(
         "report": str(report),
         "validation": model.validation,
         "ending": "done",
-        "message": "\n".join([f"{model.card.data}.", *validation.lines(), *notes]),
+        "message": "\n".join([f"{model.card.data}.", *validation.lines(), *private, *notes]),
     }
 
 
@@ -176,6 +180,11 @@ def _procedure(
     source = "atlas" if settings.atlas else settings.regions
     if source == "auto":
         source = "labels" if "fixed_labels" in given else "blocks"
+    if corrections := sorted(given & set(cases.STEERING) - set(STEERING)):
+        raise InputError(
+            f"the table has {corrections[0]}, but a classifier takes no corrections by hand, which "
+            "could give the diagnosis away; rename or remove that column"
+        )
     steering = tuple(role for role in STEERING if role in given)
     procedure = Procedure(registration, steering, source, settings.atlas)
     require(entries, procedure.needs, "but all pairs must be measured in the same way")

@@ -34,9 +34,13 @@ def test_a_squeezed_cylinder_has_its_known_strains_whatever_its_size(radius_mm):
         "label 1: lengthening, median": 0,
         "label 2 | label 1: area change, median": np.log(0.8),
         "label 1 | outside: thickening, median": np.log(0.8),
-        "label 2 | label 1: outward motion, median": -0.2 * radius_mm / 10,
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.01)
+
+
+def test_no_statistic_tells_the_size_of_a_region():
+    small, large = (measured(SQUEEZE, anatomy_of(heart(0, 1, mm)[2])) for mm in (10, 16))
+    assert small.statistics() == pytest.approx(large.statistics(), abs=1e-3)
 
 
 def test_how_the_patient_lay_in_either_scan_does_not_matter():

@@ -77,6 +77,11 @@ def test_without_motion_the_labels_give_nothing_away(train, changed, options):
     assert "NOT shown to be better than chance" in summary["message"]
 
 
+def test_the_moving_labels_are_never_read(trained, train, changed):
+    summary = train(changed(each(moving_labels="pairs.csv")), folds=5)
+    assert summary["validation"] == trained["validation"]
+
+
 def test_the_published_network_learns_and_is_stored(train, changed):
     summary = train(method="published", lattice=8, epochs=100)
     arrays = read_archive(summary["model"], "model").arrays
@@ -154,6 +159,7 @@ def test_a_pair_that_does_not_match_is_left_out_and_named(trained, train, change
         (first(id="Doe19"), {}, "line 21: the same patient .* another diagnosis in line 2"),
         (first(diseased=""), {}, "line 2: diseased is ''; give a diagnosis"),
         (first(group="N/A"), {"target": "group", "healthy": "normal"}, "line 2: group is 'N/A'"),
+        (first(diseased="#REF!"), {"healthy": "0"}, "line 2: diseased is '#REF!'"),
         (each(), {"target": "group"}, "normal, overactive, weak; say which .* means healthy"),
         (each(), {"target": "group", "healthy": "NOR"}, "no group is nor"),
         (each(healthy="1"), {"target": "healthy"}, "say which"),
@@ -161,6 +167,7 @@ def test_a_pair_that_does_not_match_is_left_out_and_named(trained, train, change
         (each(), {"target": ""}, "needs a target"),
         (first(fixed_labels=""), {}, "line 2: it has no fixed_labels"),
         (first(fixed_mask="Doe00_labels.nrrd"), {}, "line 3: it has no fixed_mask"),
+        (first(box="Doe00_labels.nrrd"), {}, "has box, but a classifier takes no corrections"),
         (first(moving="gone.nrrd"), {}, "line 2: moving is gone.nrrd, but"),
         (first(fixed="pairs.csv"), {}, "line 2: .*pairs.csv"),
         (each(), {"folds": 1}, "folds is 1"),
@@ -170,6 +177,12 @@ def test_a_pair_that_does_not_match_is_left_out_and_named(trained, train, change
 def test_refusals(train, changed, change, options, message):
     with pytest.raises(InputError, match=message):
         train(changed(change), **options)
+
+
+def test_a_misspelt_healthy_diagnosis_shows(train, changed):
+    table = changed(lambda rows: [*rows[:-1], rows[-1] | {"group": "Nromal"}])
+    summary = train(table, target="group", healthy="normal")
+    assert "Counted as diseased: weak (5), overactive (4), nromal (1)." in summary["message"]
 
 
 def test_nothing_is_overwritten(trained, hearts):
@@ -183,6 +196,7 @@ def test_nothing_is_overwritten(trained, hearts):
     ("values", "healthy"),
     [
         (("0.0", "1,00"), ""),
+        (("0E+00", "1E+00"), ""),
         (("No", "YES"), ""),
         (("FALSE", "TRUE"), ""),
         (("Healthy", "diseased"), ""),
