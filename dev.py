@@ -1,38 +1,47 @@
 #!/usr/bin/env python3
-"""Sets up .venv where needed, then runs the demo, the tests or the linters in it."""
+"""Sets up the environments where needed, then runs the demo, the tests or the linters in them."""
 
 import argparse
 import os
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-VENV = ROOT / ".venv"
-PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TORCH = "torch==2.13.0"
+NEWEST = (ROOT / ".python-version").read_text().strip()  # for which all libraries have wheels
+SLICERS = "3.12"  # the Python inside Slicer
+
+ENGINE = ".venv", NEWEST, "[dev]"
+ENGINE_TESTS = *ENGINE, "pytest --ignore=Testing/extension"
+SLICER_TESTS = ".venv-slicer", SLICERS, "[slicer-host]", "pytest --ignore=Testing/engine"
 COMMANDS = {
-    "demo": [["deepregister", "demo", "--overwrite"]],
-    "test": [["pytest"]],
-    "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]],
+    "demo": [(".venv", NEWEST, "", "deepregister demo --overwrite")],
+    "test": [ENGINE_TESTS, SLICER_TESTS],
+    "test-engine": [ENGINE_TESTS],
+    "test-slicer": [SLICER_TESTS],
+    "lint": [(*ENGINE, tool) for tool in ("ruff check .", "ruff format --check .", "mypy")],
 }
 
 
-def run(*arguments: str) -> None:
-    if status := subprocess.run([PYTHON, "-m", *arguments], cwd=ROOT).returncode:
+def run(*command: str | Path, **variables: str) -> None:
+    if status := subprocess.run(command, cwd=ROOT, env=os.environ | variables).returncode:
         sys.exit(status)
 
 
-def install(extras: str) -> None:
-    """Does nothing if the same was installed from the same pyproject.toml."""
-    stamp, wanted = VENV / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
-    if stamp.exists() and stamp.read_bytes() == wanted:
-        return
-    if not PYTHON.exists():
-        venv.create(VENV, with_pip=True)
-    run("pip", "install", TORCH, "--editable", f".{extras}")
-    stamp.write_bytes(wanted)
+def environment(folder: Path, version: str, extras: str) -> Path:
+    """Its Python. Installs nothing if the same was installed from the same pyproject.toml."""
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        base = ("py", f"-{version}") if os.name == "nt" else (f"python{version}",)
+        try:
+            run(*base, "-m", "venv", folder, PYENV_VERSION=version)
+        except FileNotFoundError:
+            sys.exit(f"{folder.name} needs Python {version}, but {base[0]} is not on the PATH")
+    stamp, wanted = folder / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
+    if not stamp.exists() or stamp.read_bytes() != wanted:
+        run(python, "-m", "pip", "install", "--editable", f".{extras}")
+        stamp.write_bytes(wanted)
+    return python
 
 
 def main() -> None:
@@ -40,9 +49,8 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS)
     parser.add_argument("options", nargs=argparse.REMAINDER, help="passed on to the demo or pytest")
     arguments = parser.parse_args()
-    install("" if arguments.command == "demo" else "[dev]")
-    for command in COMMANDS[arguments.command]:
-        run(*command, *arguments.options)
+    for folder, version, extras, module in COMMANDS[arguments.command]:
+        run(environment(ROOT / folder, version, extras), "-m", *module.split(), *arguments.options)
 
 
 if __name__ == "__main__":

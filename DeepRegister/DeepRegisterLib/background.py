@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from deepregister.settings import RegistrationSettings
 
@@ -15,7 +15,6 @@ from .nodes import Node, Scene
 from .record import KIND_ATTRIBUTE, Record, addRecordNode, recordNodes
 
 PathLike = str | os.PathLike[str]
-Value = TypeVar("Value")
 
 
 class Notes(Record):
@@ -48,7 +47,7 @@ class BackgroundLogic:
         """Have the job save its work and end."""
         self.worker.askToStop(job)
 
-    def _startLong(
+    def _startLong[Value](
         self, task: str, arguments: dict[str, Any], finish: Callable[[Any], Value]
     ) -> Job[Value]:
         def finishAndRest(reply: Any) -> Value:

@@ -19,7 +19,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from deepregister.errors import InputError
 
@@ -30,8 +30,6 @@ WORKER_SCRIPT = Path(__file__).parent / "worker" / "main.py"
 POLL_SECONDS = 0.01
 EXIT_SECONDS = 0.7
 
-Value = TypeVar("Value")
-
 
 class JobError(RuntimeError):
     """The job ended without a result, and the message says why."""
@@ -41,7 +39,7 @@ class Cancelled(JobError):
     """The user cancelled the job."""
 
 
-class Job(Generic[Value]):
+class Job[Value]:
     """A task of the worker. `finish` turns its reply into the result, in Slicer's process.
 
     The job is abandoned if one of the `needs` nodes leaves its scene.

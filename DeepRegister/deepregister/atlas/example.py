@@ -18,7 +18,7 @@ SCANS, LABELLED = 8, 2
 
 
 def example_case(number: int, grid: Grid = EXAMPLE_GRID) -> tuple[Image, LabelMap]:
-    """A body with a bright core, a dark lobe and a bright spot, so that it has a left and a right."""
+    """A body with a bright core, a dark lobe and a bright spot, so that its sides differ."""
     random, points_mm = np.random.default_rng(number), grid.points_mm()
 
     def radii(center_mm: tuple[float, ...], sizes_mm: tuple[float, ...]) -> np.ndarray:

@@ -5,14 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 import torch
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
 # All of fastmath except the assumption that there is no NaN or infinity.
 _OPTIONS: dict[str, Any] = {
@@ -51,7 +48,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def fused(
+def fused[**Arguments, Returned](
     on_cpu: Callable[..., Any],
 ) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
     """Run `on_cpu` in place of the decorated torch expression for plain CPU tensors.

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,7 +34,6 @@ TASKS: dict[str, type[RegistrationTask]] = {"published": PublishedTask, "pyramid
 FREE_ON_RESUME = ("minutes", "steps", "device", "notes", "cache")
 REACH_PAIRS = 200
 
-Settings = TypeVar("Settings", TrainingSettings, GeneralSettings)
 TaskParts = tuple[list[Scan], Architecture, Preprocessing, TrainingSettings]
 
 
@@ -150,7 +149,7 @@ def train_general(
     ).run()
 
 
-def _earlier_run(
+def _earlier_run[Settings: (TrainingSettings, GeneralSettings)](
     output: Path, settings: Settings, task: str, resume: bool, overwrite: bool
 ) -> tuple[Settings, Archive | None]:
     file = checkpoint_path(output)
@@ -230,7 +229,9 @@ def _ignore(update: Update) -> None:
     pass
 
 
-def _resumed(given: Settings, stored: dict[str, Any]) -> Settings:
+def _resumed[Settings: (TrainingSettings, GeneralSettings)](
+    given: Settings, stored: dict[str, Any]
+) -> Settings:
     """The earlier run's settings, with this run's limits. A default is no wish to change one."""
     earlier = type(given)(**stored)
     for definition in fields(given):

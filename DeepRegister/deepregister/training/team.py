@@ -5,14 +5,11 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import distributed, nn
 
 from ..preparation import choose_device
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Team:
             gc.collect()
             distributed.destroy_process_group()
 
-    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+    def share[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.rank :: self.size]
 
     def total(self, value: float) -> float:
