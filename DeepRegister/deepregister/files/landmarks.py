@@ -175,7 +175,8 @@ def _read_markups(path: Path) -> _Stored:
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a valid Slicer markups file ({error!r})") from None
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is not a valid Slicer markups file: {cause}") from None
 
 
 def _position(point: dict[str, Any]) -> np.ndarray:

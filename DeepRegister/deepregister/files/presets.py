@@ -26,7 +26,8 @@ def read_preset(path: PathLike) -> RegistrationSettings:
     version = content.get("format_version", FORMAT_VERSION)
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format version {version!r}; this release reads up to {FORMAT_VERSION}"
+            f"{path} has format version {version!r}; "
+            f"this release reads a number up to {FORMAT_VERSION}"
         )
     values = content["settings"]
     if isinstance(model := values.get("model"), str) and model:

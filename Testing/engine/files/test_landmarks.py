@@ -85,6 +85,7 @@ def test_every_format_gives_the_same_lps_points(tmp_path, name, text, coordinate
             markups("LPS", {"position": [1, None, 3]}),
             "not a valid Slicer markups file",
         ),
+        ("a.mrk.json", markups("IJK", {"position": [1, 2, 3]}), "'IJK' is missing or unknown"),
         ("a.mrk.json", '{"markups": [{}, {}]}', "2 point lists"),
     ],
 )
