@@ -106,7 +106,9 @@ def blocks(folder):
 
 
 def published(folder):
-    train("published network", patients(), folder, method="published")
+    """One repeat, for the network's cost, and the default on the same folds."""
+    for method in ("regional", "published"):
+        train(f"{method}, one repeat", patients(), folder, method=method, repeats=1)
 
 
 def ejection(folder):
