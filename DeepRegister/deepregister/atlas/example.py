@@ -11,7 +11,7 @@ from ..geometry.grid import Grid
 from ..geometry.image import Image
 from .settings import AtlasSettings
 
-EXAMPLE_SETTINGS = AtlasSettings(steps=150, width=0.25, device="cpu")
+EXAMPLE_SETTINGS = AtlasSettings(steps=250, width=0.25, device="cpu")
 EXAMPLE_GRID = Grid.axis_aligned((16, 16, 16), 4.0, -30.0)
 SEGMENTS = (Segment(3, 0, "Core", (0.9, 0.2, 0.2)), Segment(7, 0, "Lobe", (0.2, 0.4, 0.9)))
 SCANS, LABELLED = 8, 2

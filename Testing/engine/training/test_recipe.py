@@ -99,8 +99,8 @@ def test_the_patch_and_the_batch_shrink_to_fit_the_memory():
         return np.prod(plan(BRAINS, spacing_mm=1.0, **options)[1].patch_shape)
 
     assert plan(BRAINS, spacing_mm=1.0)[1].patch_shape is None
-    assert patch_voxels(memory=Memory(2e9)) > 3 * patch_voxels(memory=Memory(2e9), batch_size=4)
-    assert patch_voxels(memory=Memory(2e9)) > patch_voxels(memory=Memory(2e9), scans=30)
+    assert patch_voxels(memory=Memory(5e9)) > 3 * patch_voxels(memory=Memory(5e9), batch_size=4)
+    assert patch_voxels(memory=Memory(5e9)) > patch_voxels(memory=Memory(5e9), scans=60)
     batches = [plan(BRAINS, CUDA, Memory(1e12, gpu), processes=2)[2] for gpu in (1e9, 8e10)]
     assert batches == [2, 8]
 

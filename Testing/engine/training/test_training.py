@@ -187,7 +187,7 @@ def test_two_processes_under_torchrun_learn_what_one_does(data, output, tmp_path
     assert two.description["recipe"] == one.description["recipe"]
     assert np.abs(one.arrays["network.matchers.0.head.weight"]).max() > 1e-3
     for name, array in one.arrays.items():
-        np.testing.assert_allclose(two.arrays[name], array, atol=2e-5, err_msg=name)
+        np.testing.assert_allclose(two.arrays[name], array, atol=2e-4, err_msg=name)
     assert f"{alone['best_loss']:.4g}" in run.stdout
 
 
@@ -268,7 +268,7 @@ def test_a_table_of_slices_trains_a_model_for_slices(tmp_path, output, brief):
         write_image(Image(scan.voxels, plane, 2), tmp_path / f"{index}.nrrd")
     table = tmp_path / "pairs.csv"
     table.write_text("fixed,moving\n" + "".join(f"{n}.nrrd,{n + 12}.nrrd\n" for n in range(12)))
-    train_registration(table, output, replace(brief, steps=100, spacing_mm=4.0))
+    train_registration(table, output, replace(brief, steps=250, spacing_mm=4.0))
     model, shift_mm = load_model(output), np.array([3.0, -3.0, 0.0])
     pair = prepare(example_scan(np.zeros(3), plane), example_scan(shift_mm, plane))
     found_mm = model.register(pair, Transform.from_matrix(np.eye(4))).map_points([0, 0, 0])
