@@ -78,8 +78,9 @@ def _regression(
 ) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.linear_model import LogisticRegression  # prediction needs none of it
 
-    regression = LogisticRegression(C=inverse_penalty, max_iter=1000)
-    regression.fit(inputs, diagnoses.diseased, diagnoses.weights)
+    # Scaling the weights sets the penalty, whose own parameter scikit-learn 1.10 renamed.
+    regression = LogisticRegression(max_iter=1000)
+    regression.fit(inputs, diagnoses.diseased, inverse_penalty * diagnoses.weights)
     return regression.coef_[0], regression.intercept_
 
 
