@@ -32,7 +32,7 @@ SHARE_DONE_BEFORE = {
     "corrections": 1.0,
 }
 LABELLED_MODEL_NOTE = (
-    "The model was trained with labels, so its result was not refined: "
+    "The model's result was not refined, as it did better alone on its held-out labels: "
     "matching intensities would undo what the labels taught."
 )
 UNFAMILIAR_SCANS_NOTE = (
@@ -87,7 +87,7 @@ def run_on_pair(
 
         model = load_model(settings.model, device)
     notes: tuple[str, ...] = ()
-    if model and model.architecture.labels and "deformable" in names:
+    if model and model.outdoes_refinement and "deformable" in names:
         names.remove("deformable")
         notes = (LABELLED_MODEL_NOTE,)
 

@@ -29,6 +29,7 @@ class Model:
     card: Card
     settings: dict[str, Any]  # of the training, for the record
     segments: bool = False  # whether its file holds a segmentation network too
+    outdoes_refinement: bool = False  # as measured on held-out labels
 
     @torch.no_grad()
     def register(self, pair: Pair, transform_so_far: Transform) -> Transform:
@@ -66,6 +67,7 @@ class Model:
         network = {
             "architecture": asdict(self.architecture),
             "preprocessing": asdict(self.preprocessing),
+            "outdoes_refinement": self.outdoes_refinement,
         }
         description = {
             "networks": {ROLE: network},
@@ -109,4 +111,6 @@ def _loaded(name_or_path: str, device: torch.device, stamp: tuple[int, ...]) -> 
         preprocessing = Preprocessing.from_dict(entry["preprocessing"])
         card = Card(**description["card"])
         segments = "segmentation" in description["networks"]
-        return Model(architecture, network, preprocessing, card, description["settings"], segments)
+        outdoes = entry.get("outdoes_refinement", architecture.labels > 0)
+        settings = description["settings"]
+        return Model(architecture, network, preprocessing, card, settings, segments, outdoes)

@@ -10,20 +10,24 @@ from torch import nn
 from torch.nn import functional
 
 from ..geometry.grid import Grid
+from ..geometry.volume import Pair
 from ..networks.flows import Lattice
 from ..networks.gradients import sampled
 from ..networks.preprocessing import index_map
 from ..networks.pyramid import PyramidPrediction
+from ..pipeline import run_on_pair
 from ..primitives import warp
+from ..settings import RegistrationSettings
 from ..similarity.measure import WINDOW_SIGMA_VOXELS
 from .augmentation import random_bend, random_contrast
 from .labels import mean_dice, shared_names
 from .losses import mismatch, smoothness_weight, squared_gradient
 from .precision import mixed_precision
-from .registration import Draw, RegistrationTask
+from .registration import Dice, Draw, RegistrationTask
 from .scans import label_names
 
 MAX_STEP_LABELS = 8  # each step draws this many, so that its cost does not grow with the labels
+MAX_SCORED_PAIRS = 12
 SMOOTHNESS_SCALE = 2.0  # so that one default suits both architectures
 
 
@@ -56,25 +60,34 @@ class PyramidTask(RegistrationTask):
         views = [self._view(draw) for draw in draws]
         return torch.stack(list(map(self._loss, views, self._predict(network, views))))
 
-    def accuracy(self, network: nn.Module) -> str:
+    def dice(self, network: nn.Module) -> Dice | None:
         scores = []
-        for draw in self.validation_draws:
-            fixed, moving = draw.fixed.labels, draw.moving.labels
-            if not (fixed and moving and shared_names(fixed, moving)):
-                continue
-            grid = draw.fixed.volume.grid.resized(self.preprocessing.shape)
-            view = View(draw, grid)
+        for draw in self._labelled_draws:
+            own = draw.fixed.volume.grid
+            view = View(draw, own.resized(self.preprocessing.shape))
             (prediction,) = self._predict(network, [view])
-            start = self._voxels(draw.fixed.volume.grid.shape)
-            start = self._mapped(grid.world_to_voxel @ draw.fixed.volume.grid.voxel_to_world, start)
-            for points in (start, prediction.map_voxels(start)):
-                points = self._mapped(view.to_moving, points).cpu()
-                inside = _inside(points, moving.numbers.shape)
-                z, y, x = (points.round().long() * inside[:, None]).T
-                scores.append(mean_dice(fixed, moving, moving.numbers[z, y, x] * inside))
-        if not scores:
-            return ""
-        return f"; Dice {np.mean(scores[::2]):.3f} before and {np.mean(scores[1::2]):.3f} after"
+            to_view = view.grid.world_to_voxel @ own.voxel_to_world
+            start = self._mapped(to_view, self._voxels(own.shape))
+            ends = start, prediction.map_voxels(start)
+            scores.append([_dice(draw, self._mapped(view.to_moving, each).cpu()) for each in ends])
+        return Dice(*np.mean(scores, axis=0), self._dice_without_model) if scores else None
+
+    @cached_property
+    def _labelled_draws(self) -> list[Draw]:
+        draws = self.validation_draws
+        labelled = [each for each in draws if shared_names(each.fixed.labels, each.moving.labels)]
+        return labelled[:MAX_SCORED_PAIRS]
+
+    @cached_property
+    @torch.no_grad()
+    def _dice_without_model(self) -> float:
+        scores = []
+        for draw in self._labelled_draws:
+            fixed, moving = draw.fixed.volume, draw.moving.volume
+            transform = run_on_pair(Pair(fixed, moving), RegistrationSettings()).transform
+            points_mm = transform.map_points(fixed.grid.points_mm().reshape(-1, 3))
+            scores.append(_dice(draw, torch.from_numpy(moving.grid.to_voxel(points_mm))))
+        return float(np.mean(scores))
 
     def _view(self, draw: Draw) -> View:
         grid = draw.fixed.volume.grid.resized(self.preprocessing.shape)
@@ -162,6 +175,15 @@ class PyramidTask(RegistrationTask):
     def _mapped(self, matrix: np.ndarray, points: torch.Tensor) -> torch.Tensor:
         rows = points.new_tensor(matrix[:3])
         return torch.addmm(rows[:, 3], points, rows[:, :3].T)
+
+
+def _dice(draw: Draw, points: torch.Tensor) -> float:
+    """`points` are where the fixed scan's voxels lie in the moving one."""
+    fixed, moving = draw.fixed.labels, draw.moving.labels
+    assert fixed and moving
+    inside = _inside(points, moving.numbers.shape)
+    z, y, x = (points.round().long() * inside[:, None]).T
+    return mean_dice(fixed, moving, moving.numbers[z, y, x] * inside)
 
 
 def _inside(points: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:

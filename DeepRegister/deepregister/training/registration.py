@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -34,6 +34,14 @@ class Draw:
     random: np.random.Generator | None  # its own; None in validation
 
 
+class Dice(NamedTuple):
+    """Means over the validation pairs that have labels."""
+
+    before: float
+    after: float
+    without_model: float
+
+
 @dataclass(frozen=True, eq=False)
 class RegistrationTask(ABC):
     cohort: Cohort
@@ -50,9 +58,8 @@ class RegistrationTask(ABC):
     def losses(self, network: nn.Module, draws: Sequence[Draw]) -> torch.Tensor:
         """One for each pair."""
 
-    def accuracy(self, network: nn.Module) -> str:
-        """What the card says of the validation pairs beside their loss."""
-        return ""
+    def dice(self, network: nn.Module) -> Dice | None:
+        return None
 
     def training_loss(self, network: nn.Module, random: np.random.Generator) -> torch.Tensor:
         size = self.settings.batch_size
@@ -69,9 +76,12 @@ class RegistrationTask(ABC):
         return self.team.total(total) / len(self.validation_draws)
 
     def write_model(self, network: nn.Module, achievement: Achievement, path: Path) -> Card:
-        card, settings = self._card(network, achievement), self.settings.for_the_record()
-        trained = cast(Network, network)
-        Model(self.architecture, trained, self.preprocessing, card, settings).write(path)
+        dice, settings = self.dice(network), self.settings.for_the_record()
+        card, trained = self._card(achievement, dice), cast(Network, network)
+        model = Model(self.architecture, trained, self.preprocessing, card, settings)
+        replace(model, outdoes_refinement=bool(dice and dice.after > dice.without_model)).write(
+            path
+        )
         return card
 
     @cached_property
@@ -88,7 +98,7 @@ class RegistrationTask(ABC):
             moving_pose = moving_pose @ fixed_pose @ own
         return Draw(fixed, moving, fixed_pose, moving_pose, random and random.spawn(1)[0])
 
-    def _card(self, network: nn.Module, achievement: Achievement) -> Card:
+    def _card(self, achievement: Achievement, dice: Dice | None) -> Card:
         cohort, architecture, preprocessing = self.cohort, self.architecture, self.preprocessing
         axes = (2, 1) if preprocessing.is_flat else (2, 1, 0)
         shape = " x ".join(str(preprocessing.shape[axis]) for axis in axes)
@@ -100,6 +110,7 @@ class RegistrationTask(ABC):
         labelled = sum(scan.labels is not None for scan in self.scans)
         labels = f"{labelled} of them with labels" if labelled else "without labels"
         team = f", in {self.team.size} processes" * (self.team.size > 1)
+        overlap = "; Dice {:.3f} before and {:.3f} after, or {:.3f} with no model"
         return Card(
             task="registration",
             network=f"{architecture.name}, width {architecture.width:g}, {head} the affine head",
@@ -109,6 +120,7 @@ class RegistrationTask(ABC):
             training=achievement.effort(self.device) + team,
             validation=f"{self.settings.similarity} loss {achievement.initial_loss:.4g} before and "
             f"{achievement.loss:.4g} after, on {len(cohort.validation_pairs)} pairs of "
-            f"{cohort.validation_subjects} held-out subjects{self.accuracy(network)}",
+            f"{cohort.validation_subjects} held-out subjects"
+            + (overlap.format(*dice) if dice else ""),
             notes=self.settings.notes,
         )

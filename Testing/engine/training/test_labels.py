@@ -17,6 +17,7 @@ from deepregister.preparation import prepare
 from deepregister.training.api import train_registration
 from deepregister.training.example import EXAMPLE_GRID, EXAMPLE_SETTINGS, example_scan
 from deepregister.training.labels import Labels, mean_dice
+from deepregister.training.pyramid import PyramidTask
 
 CPU = torch.device("cpu")
 STIFF = replace(
@@ -46,13 +47,24 @@ def test_labels_teach_what_a_stiff_similarity_does_not_though_some_scans_have_no
         transform = model.register(prepare(fixed, moving), Transform())
         carried = resample(labels, transform, EXAMPLE_GRID, "nearest").voxels
         dice[weight] = 2 * (carried * truth.voxels).sum() / (carried.sum() + truth.voxels.sum())
-        outcome = register(fixed, moving, model=tmp_path / "model").outcome
-        assert outcome.stages[-1].name == ("network" if weight else "deformable")
-        assert any("not refined" in note for note in outcome.notes) == bool(weight)
     assert dice[20.0] > max(0.6, dice[0.0] + 0.1)
     assert "18 of them with labels" in model.card.data
-    before, after = re.search(r"Dice (\S+) before and (\S+) after", model.card.validation).groups()
-    assert float(before) + 0.1 < float(after)
+    before, after, no_model = map(float, re.findall(r"\d\.\d+", model.card.validation)[-3:])
+    assert before + 0.1 < after
+    assert model.outdoes_refinement == (after > no_model)
+
+
+@pytest.mark.parametrize(("rival_dice", "last"), [(0.1, "network"), (0.99, "deformable")])
+def test_a_model_is_refined_unless_it_does_better_alone(tmp_path, monkeypatch, rival_dice, last):
+    monkeypatch.setattr(PyramidTask, "_dice_without_model", rival_dice)
+    for index, center_mm in enumerate(np.random.default_rng(0).uniform(-5, 5, (6, 3))):
+        image, labels = scan_with_a_spot(center_mm)
+        write_image(image, tmp_path / "images" / f"{index}.nrrd")
+        write_image(labels, tmp_path / "labels" / f"{index}.nrrd")
+    train_registration(tmp_path, tmp_path / "model", replace(STIFF, steps=1))
+    outcome = register(tmp_path / "images/0.nrrd", image, model=tmp_path / "model").outcome
+    assert outcome.stages[-1].name == last
+    assert any("not refined" in note for note in outcome.notes) == (last == "network")
 
 
 def test_segments_are_matched_by_name_whatever_their_values_and_extent(tmp_path):
