@@ -36,10 +36,15 @@ def _set_up_process() -> None:
     share_cores()
     # Searching torch's and Numba's objects for garbage, on import and on exit, takes over a second.
     gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot show every name
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings would report what is left as leaks
+        gc.freeze()
 
 
 def _stop(message: str, status: int) -> int:

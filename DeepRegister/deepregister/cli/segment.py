@@ -11,7 +11,7 @@ from ..files.atomic import check_output
 from ..files.folders import scans_in
 from ..files.paths import existing
 from ..networks.archive import model_file
-from . import DONE, FAILED, INTERRUPTED, NO_MATCH
+from . import DONE, INTERRUPTED, NO_MATCH
 from .terminal import progress_bar, say, stop_requests
 
 SHOWN_ROWS = 10
@@ -74,4 +74,4 @@ def _segment_folder(options: Namespace) -> int:
         say("Kept", f"{kept} earlier segmentations; --overwrite replaces them")
     if rows:
         say("Written", f"{options.output / TABLE} ({len(rows)} scans, the least certain first)")
-    return INTERRUPTED if stop.is_set() else FAILED if failed else NO_MATCH if unmatched else DONE
+    return INTERRUPTED if stop.is_set() else NO_MATCH if failed or unmatched else DONE
