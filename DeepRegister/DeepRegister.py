@@ -91,6 +91,7 @@ class DeepRegisterTest(ScriptedLoadableModuleTest):
             self.test_deformable,
             self.test_correction,
             self.test_sequence,
+            self.test_segmentation,
         ):
             self.setUp()
             test()

@@ -64,7 +64,7 @@ def test_requirements_are_those_of_the_package():
 
 
 def test_console_names_what_is_missing(bare, logic, demo):
-    with pytest.raises(JobError, match=r"needs torch>=2\.2, jinja2"):
+    with pytest.raises(JobError, match=r"needs torch>=2\.2, h5py"):
         logic.register(demo.fixed, demo.moving)
 
 

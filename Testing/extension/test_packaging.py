@@ -95,7 +95,8 @@ from host import application
 before = set(sys.modules)
 app = application.start(({str(installed)!r},))
 added = {{name.partition(".")[0] for name in set(sys.modules) - before}}
-assert not added & {{"deepregister", "DeepRegisterLib", "scipy", "SimpleITK", *{HEAVY}}}, added
+assert not added & {{"deepregister", "scipy", "SimpleITK", *{HEAVY}}}, added
+assert "DeepRegisterLib.panels" not in sys.modules
 
 for name in ("DeepRegister", "FCMInit"):
     application.open_panel(name)

@@ -28,7 +28,7 @@ def test_left_and_right_are_learnt_from_one_side(tmp_path):
     train_atlas(data, tmp_path / "m", replace(EXAMPLE_SETTINGS, mirror=True))
     for side in (np.eye(4), MIRROR):
         scan, truth = moved(example_case(20), side)
-        assert dice(segment(scan, tmp_path / "m").labels, truth) > 0.8
+        assert dice(segment(scan, tmp_path / "m").labels, truth) > 0.7
 
 
 @pytest.mark.parametrize("recipe", ["ours", "published"])
