@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,7 @@ def read_diagnoses(entries: Sequence[Entry], target: str, healthy: str) -> Diagn
 
 def counted_as_diseased(entries: Sequence[Entry], target: str, diagnoses: Diagnoses) -> list[str]:
     """A note, if several values do: a misspelt healthy one would otherwise go unseen."""
-    cells = (entries[n].row.cells[column_name(target)] for n in np.flatnonzero(diagnoses.diseased))
+    cells = (each.row.cells[column_name(target)] for each in compress(entries, diagnoses.diseased))
     counts = [f"{value} ({count})" for value, count in Counter(map(_plain, cells)).most_common()]
     return [f"Counted as diseased: {', '.join(counts)}."] if len(counts) > 1 else []
 
@@ -126,5 +127,7 @@ def _diseased(rows: Sequence[Row], column: str, healthy: str) -> list[bool]:
 
 
 def _plain(cell: str) -> str:
-    """`1` for `1.0` and `1,00`, as spreadsheets and pandas write it."""
-    return f"{float(cell.replace(',', '.')):.15g}" if is_number(cell) else name_key(cell)
+    """`1` for `1.0` and `1,00`, as spreadsheets and pandas write it, and no final full stop."""
+    if is_number(cell):
+        return f"{float(cell.replace(',', '.')):.15g}"
+    return name_key(cell).rstrip(".")
