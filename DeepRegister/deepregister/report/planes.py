@@ -10,6 +10,7 @@ from ..geometry.grid import Grid
 from ..geometry.image import Image
 
 LONGEST_SIDE_PIXELS = 480
+PIXELS_PER_VOXEL = 5  # at most, down to half that side: more would only take longer
 OBLIQUE_COSINE = 0.97  # about 14°
 SECOND_LETTER_SINE = 0.35  # about 20°
 
@@ -32,8 +33,10 @@ def planes_through(image: Image, point_mm: np.ndarray) -> list[Plane]:
     grid = Image(np.broadcast_to(0, upright.shape), upright).reoriented().grid
     layouts = [(0, 1, 2)] if grid.is_flat else [(0, 1, 2), (1, 0, 2), (2, 0, 1)]
     extent_mm = np.max([grid.extent_mm[[down, right]] for _, down, right in layouts], axis=0)
-    pixel_mm = float(extent_mm.max()) / LONGEST_SIDE_PIXELS
-    size = np.maximum(np.round(extent_mm / pixel_mm), LONGEST_SIDE_PIXELS // 3)
+    wanted_pixels = round(PIXELS_PER_VOXEL * extent_mm.max() / grid.finest_spacing_mm)
+    side_pixels = min(max(wanted_pixels, LONGEST_SIDE_PIXELS // 2), LONGEST_SIDE_PIXELS)
+    pixel_mm = float(extent_mm.max()) / side_pixels
+    size = np.maximum(np.round(extent_mm / pixel_mm), side_pixels // 3)
     rows_mm, columns_mm = ((np.arange(count) - (count - 1) / 2) * pixel_mm for count in size)
     planes = []
     for normal, down_axis, right_axis in layouts:

@@ -70,7 +70,10 @@ class PyramidTask(RegistrationTask):
             start = self._mapped(to_view, self._voxels(own.shape))
             ends = start, prediction.map_voxels(start)
             scores.append([_dice(draw, self._mapped(view.to_moving, each).cpu()) for each in ends])
-        return Dice(*np.mean(scores, axis=0), self._dice_without_model) if scores else None
+        if not scores:
+            return None
+        before, after = np.mean(scores, axis=0)
+        return Dice(before, after, self._dice_without_model)
 
     @cached_property
     def _labelled_draws(self) -> list[Draw]:
