@@ -12,7 +12,7 @@ from .segmenter import Segmenter, load_segmenter
 from .shares import WHOLE
 
 MAX_CHANNELS = 6
-INTENSITY_WEIGHT = 0.1
+INTENSITY_WEIGHT = 0.17
 
 
 def labelled_pair(model: PathLike, pair: Pair) -> Pair | None:
@@ -27,7 +27,9 @@ def labelled_pair(model: PathLike, pair: Pair) -> Pair | None:
 
 
 def labelled_recipe(usual: Recipe) -> Recipe:
-    return replace(ONE_MODALITY, similarity="mse", stiffness=usual.stiffness)
+    """Labels have no noise to smooth away, so the field may be suppler than for intensities."""
+    supple = replace(ONE_MODALITY, stiffness="soft").stiffened()
+    return replace(supple, similarity="mse", gain=2 * supple.gain, stiffness=usual.stiffness)
 
 
 def _channels(segmenter: Segmenter, scan: Volume) -> Volume | None:
