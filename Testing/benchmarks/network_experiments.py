@@ -21,7 +21,7 @@ import deepregister
 from deepregister.files.tables import write_table
 from deepregister.training.settings import TrainingSettings
 
-STEPS = {"published": 3000, "pyramid": 1500}  # about the same time
+STEPS = {"published": 2000, "pyramid": 1000}  # about the same time
 TESTS = {
     "heart": cropped_hearts(range(5, 101, 5)),
     "breathing": cases("breathing"),
