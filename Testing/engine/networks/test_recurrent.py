@@ -94,3 +94,12 @@ def test_what_a_mask_hides_does_not_pull():
     )
     assert np.linalg.norm(free - point_mm) > 4
     assert np.linalg.norm(masked - point_mm) < 1.5
+
+
+def test_two_modalities_are_matched_on_a_coarser_lattice():
+    grid, model = Grid.axis_aligned((64, 72, 80), 1.5, (-59, -53, -47)), load_model("general")
+    contrasts = np.sqrt, lambda values: np.where(values > 0.05, 1.1 - values, 0)
+    pairs = (prepare(*scans(grid, grid, contrast=each)) for each in contrasts)
+    alike, unlike = (model.register(pair, STILL).steps[0].grid for pair in pairs)
+    assert alike.shape == (32, 36, 40)
+    assert unlike.voxel_count <= 20_000
