@@ -35,6 +35,9 @@ LABELLED_MODEL_NOTE = (
     "The model's result was not refined, as it did better alone on its held-out labels: "
     "matching intensities would undo what the labels taught."
 )
+TWO_MODALITIES_NOTE = (
+    "The model cannot match scans of two modalities, so it was skipped. The refinement can."
+)
 UNFAMILIAR_SCANS_NOTE = (
     "The scans are unlike those that the model was trained on, "
     "so the refinement followed their intensities and not the model's labels."
@@ -130,7 +133,10 @@ def run_on_pair(
         elif name == "affine":
             transform = Transform.from_matrix(refine_affine(pair, transform.matrix))
         elif name == "network" and model:
-            transform = model.register(pair, transform)
+            if model.suits(pair, transform.matrix):
+                transform = model.register(pair, transform)
+            else:
+                notes += (TWO_MODALITIES_NOTE,)
         elif name == "deformable":
             present = corrections.previous and resumable(whole, transform)
             transform = present or transform

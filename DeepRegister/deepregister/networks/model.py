@@ -5,12 +5,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..errors import InputError
 from ..files.paths import PathLike
 from ..geometry.transform import Affine, Transform
 from ..geometry.volume import Pair
+from ..similarity.modality import share_contrast
 from .architectures import NAMES, Architecture, Network
 from .archive import Archive, model_file, read_archive, understanding
 from .card import Card
@@ -30,6 +32,10 @@ class Model:
     settings: dict[str, Any]  # of the training, for the record
     segments: bool = False  # whether its file holds a segmentation network too
     outdoes_refinement: bool = False  # as measured on held-out labels
+
+    def suits(self, pair: Pair, matrix: np.ndarray) -> bool:
+        """On real scans of two modalities, the general model does as much harm as good."""
+        return not isinstance(self.network, RecurrentNetwork) or share_contrast(pair, matrix)
 
     @torch.no_grad()
     def register(self, pair: Pair, transform_so_far: Transform) -> Transform:

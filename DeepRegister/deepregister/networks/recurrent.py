@@ -18,7 +18,6 @@ from ..geometry.volume import Pair
 from ..primitives import blur, warp
 from ..refinement.extent import cropped_to_overlap
 from ..refinement.levels import MIN_AXIS_VOXELS, plan_levels, regridded
-from ..similarity.modality import share_contrast
 from .flows import Lattice
 from .gradients import sampled
 from .layers import LEAK, Convolution, in_full_precision, zeroed
@@ -33,7 +32,6 @@ MAX_LOG_ASPECT = 1.5
 PASSES = (1, 2, 3)  # on the finest level, on the next, and on each coarser one
 COARSEST_LENGTH_STEPS = 7
 FAST_POINTS = 50_000
-TWO_MODALITY_POINTS = 20_000  # finer levels pull edges onto ones that only the other scan has
 
 Stop = tuple[Grid, int]  # a level's lattice, and the number of passes there
 
@@ -140,7 +138,7 @@ class RecurrentNetwork(nn.Module):
     def register(self, pair: Pair, transform: Transform) -> Transform:
         """A better transform: a field, and then the linear part of `transform`."""
         pair = cropped_to_overlap(pair, transform.matrix)
-        stops = _plan_stops(pair, transform.matrix)
+        stops = _plan_stops(pair)
         start = transform.residual_field(stops[0][0]).vectors_voxels.to(pair.fixed.values.device)
         ((grid, field),) = deque(self.fields(pair, transform.matrix, stops, start), maxlen=1)
         return Transform((DisplacementField.from_voxels(field, grid), Affine(transform.matrix)))
@@ -175,19 +173,13 @@ class RecurrentNetwork(nn.Module):
                 yield grid, field
 
 
-def _plan_stops(pair: Pair, matrix: np.ndarray) -> list[Stop]:
+def _plan_stops(pair: Pair) -> list[Stop]:
     """Coarse to fine, down to a lattice of every second voxel or, for speed, every third."""
     grid, voxel_mm = pair.fixed.grid, plan_levels(pair.fixed.grid, pair.moving.grid)[-1].spacing_mm
-    spacing_mm = min(_spacing_mm_for(FAST_POINTS, grid, 2 * voxel_mm), 3 * voxel_mm)
-    coarse_mm = _spacing_mm_for(TWO_MODALITY_POINTS, grid, spacing_mm)
-    if coarse_mm > spacing_mm and not share_contrast(pair, matrix):
-        spacing_mm = coarse_mm
+    spacing_mm = 2 * voxel_mm
+    while grid.coarsened(spacing_mm, MIN_AXIS_VOXELS).voxel_count > FAST_POINTS:
+        spacing_mm *= 1.02
+    spacing_mm = min(spacing_mm, 3 * voxel_mm)
     grids = [grid.coarsened(spacing_mm * 2**n, MIN_AXIS_VOXELS) for n in range(11)]
     grids = grids[:1] + [grid for grid in grids[1:] if max(grid.shape) >= COARSEST_LENGTH_STEPS]
     return [(grid, PASSES[min(index, 2)]) for index, grid in enumerate(grids)][::-1]
-
-
-def _spacing_mm_for(points: int, grid: Grid, least_mm: float) -> float:
-    while grid.coarsened(least_mm, MIN_AXIS_VOXELS).voxel_count > points:
-        least_mm *= 1.02
-    return least_mm

@@ -59,11 +59,10 @@ def test_the_general_model_is_bundled_and_small():
     ("grid", "contrast", "most_mm"),
     [
         (GRID, lambda values: values, 0.6),
-        (GRID, lambda values: np.where(values > 0.05, 1.1 - values, 0), 2.5),
         (Grid.axis_aligned((10, 64, 72), (8.0, 1.5, 1.5), (-54, -47, -36)), np.sqrt, 2.5),
         (Grid.axis_aligned((1, 96, 112), 1.0, (-55, -47, 0)), lambda values: values, 0.6),
     ],
-    ids=["alike", "inverted", "thick slices", "one slice"],
+    ids=["alike", "thick slices", "one slice"],
 )
 def test_the_general_model_finds_a_known_bend(grid, contrast, most_mm):
     def truth(points_mm):
@@ -96,10 +95,8 @@ def test_what_a_mask_hides_does_not_pull():
     assert np.linalg.norm(masked - point_mm) < 1.5
 
 
-def test_two_modalities_are_matched_on_a_coarser_lattice():
-    grid, model = Grid.axis_aligned((64, 72, 80), 1.5, (-59, -53, -47)), load_model("general")
-    contrasts = np.sqrt, lambda values: np.where(values > 0.05, 1.1 - values, 0)
-    pairs = (prepare(*scans(grid, grid, contrast=each)) for each in contrasts)
-    alike, unlike = (model.register(pair, STILL).steps[0].grid for pair in pairs)
-    assert alike.shape == (32, 36, 40)
-    assert unlike.voxel_count <= 20_000
+def test_it_is_skipped_for_two_modalities():
+    pair = scans(GRID, GRID, contrast=lambda values: np.where(values > 0.05, 1.1 - values, 0))
+    result = deepregister.register(*pair, model="general", refine=False)
+    assert result.transform.is_linear
+    assert "two modalities" in result.outcome.notes[0]
