@@ -6,7 +6,7 @@ from enum import Enum, auto
 from .settings import AtlasSettings
 
 ALTERNATION = 20  # the paper's registration steps for each segmentation step
-PATCH_LESSONS = 6  # ours, for each registration step
+PATCH_LESSONS = 6  # ours, for each registration step, where most labels have to be guessed
 WARM_RATE = 0.4  # of a network that has been trained before
 
 
@@ -32,13 +32,13 @@ class Stage:
     keeps_partners: bool = False  # each network learns from the other as it was when this began
 
 
-def plan_stages(settings: AtlasSettings, labelled: int, trained: bool) -> list[Stage]:
+def plan_stages(settings: AtlasSettings, labelled: int, scans: int, trained: bool) -> list[Stage]:
     """They share the time equally. A `trained` model goes straight to the last."""
     method, published = settings.chosen_method, settings.recipe == "published"
     first = (1e-3, 1e-3) if published else (2e-3, 3e-3)
     later = (5e-4, 1e-4) if published else (WARM_RATE * first[0], WARM_RATE * first[1])
     if method == "self_training":
-        lessons = (Lesson.PATCHES,) * PATCH_LESSONS + (Lesson.PAIRS,)
+        lessons = (Lesson.PATCHES,) * (PATCH_LESSONS if 2 * labelled < scans else 1) + (Lesson.PAIRS,)
         return [Stage("training", lessons, *(later if trained else first))]
     rates = later if trained else first
     registration = Stage("registration alone", (Lesson.PAIRS,), *rates)

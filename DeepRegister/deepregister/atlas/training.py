@@ -96,7 +96,7 @@ def train_atlas(
     if settings.chosen_method == "self_training":
         knows_all = earlier and earlier.segmenter.structures.classes == structures.classes
         first_guess = lessons.guess_by_network if knows_all else lessons.guess_by_registration
-    stages = plan_stages(settings, len(lessons.labelled), trained=bool(earlier))
+    stages = plan_stages(settings, len(lessons.labelled), len(cases), trained=bool(earlier))
     files = _Files(model, lessons, output, earlier.registration.card if earlier else None)
     return AtlasTrainer(lessons, stages, first_guess, files.write, on_update, should_stop).run()
 

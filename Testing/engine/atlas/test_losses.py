@@ -41,7 +41,7 @@ def untrained():
 @pytest.fixture
 def lessons(untrained):
     lessons = lessons_for(*untrained, PUBLISHED)
-    lessons.begin(plan_stages(PUBLISHED, 2, trained=False)[-1])
+    lessons.begin(plan_stages(PUBLISHED, 2, 20, trained=False)[-1])
     return lessons
 
 
@@ -126,7 +126,7 @@ def test_the_other_network_is_frozen_with_its_statistics(lessons, lesson):
         for role in ("network", "averaged")
     }
     before = {key: copy.deepcopy(network.state_dict()) for key, network in networks.items()}
-    lessons.take(lesson, plan_stages(PUBLISHED, 2, trained=False)[-1], 0.0)
+    lessons.take(lesson, plan_stages(PUBLISHED, 2, 20, trained=False)[-1], 0.0)
     assert any("running_mean" in name for name in before["segmentation", "network"])
     for key, network in networks.items():
         same = all(map(torch.equal, before[key].values(), network.state_dict().values()))
@@ -144,14 +144,14 @@ def test_every_pair_for_the_segmentation_has_a_label(lessons):
 def test_the_published_schedule():
     def names(method, labelled):
         settings = AtlasSettings(recipe="published", method=method)
-        return [stage.name for stage in plan_stages(settings, labelled, trained=False)]
+        return [stage.name for stage in plan_stages(settings, labelled, 20, trained=False)]
 
     ladder = ["registration alone", "segmentation by registration", "alternating"]
     assert names("auto", 1) == ladder
     assert names("semi", 1) == ladder[:2]
     assert names("separate", 5) == ["registration alone", "segmentation alone"]
     assert names("deepatlas", 5) == [*names("separate", 5), "alternating"]
-    last = plan_stages(PUBLISHED, 5, trained=False)[-1]
+    last = plan_stages(PUBLISHED, 5, 20, trained=False)[-1]
     assert Counter(lesson.trains_segmentation for lesson in last.lessons) == {False: 20, True: 1}
     assert (last.registration_rate, last.segmentation_rate) == (5e-4, 1e-4)
 
