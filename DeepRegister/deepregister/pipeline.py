@@ -39,8 +39,8 @@ TWO_MODALITIES_NOTE = (
     "The model cannot match scans of two modalities, so it was skipped. The refinement can."
 )
 UNFAMILIAR_SCANS_NOTE = (
-    "The scans are unlike those that the model was trained on, "
-    "so the refinement followed their intensities and not the model's labels."
+    "The model is unsure of these scans, or they are unlike its own, "
+    "so the refinement followed their intensities and not its labels."
 )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.linalg import polar
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.transform import Rotation
 
 from ..geometry.grid import Grid, Shape, affine_matrix, as_shape
 from ..geometry.volume import Volume
@@ -13,6 +14,7 @@ from .placement import Template, check_kind
 
 MAX_TILT_DEGREES = 25.0  # up to here a scan keeps its own axes, and is spared an interpolation
 SPACING_TOLERANCE = 0.05
+THICK_SLICE_RATIO = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,11 @@ class Layout:
 
     def _upright_grid(self, grid: Grid, pose: np.ndarray) -> Grid:
         wanted = polar(pose[:3, :3] @ self.template.volume.grid.axes)[0]
+        if not self.is_flat and all(map(_has_thick_slices, (grid.spacing_mm, self.spacing_mm))):
+            # Tilting such a stack would blur it, and a tilt found from it is seldom right.
+            thick, normal = np.argmax(self.spacing_mm), grid.axes[:, grid.spacing_mm.argmax()]
+            normal = normal * np.copysign(1, normal @ wanted[:, thick])
+            wanted = Rotation.align_vectors([normal], [wanted[:, thick]])[0].as_matrix() @ wanted
         cosines = wanted.T @ grid.axes
         order = linear_sum_assignment(np.abs(cosines), maximize=True)[1]
         nearest = cosines[range(3), order]
@@ -91,6 +98,10 @@ class Layout:
             shape[0] = 1
         steps = axes * extent_mm / shape
         return Grid(as_shape(shape), affine_matrix(steps, grid.center_mm - steps @ (shape - 1) / 2))
+
+
+def _has_thick_slices(spacing_mm: np.ndarray | tuple[float, ...]) -> bool:
+    return bool(max(spacing_mm) > THICK_SLICE_RATIO * np.median(spacing_mm))
 
 
 def _moments(volume: Volume) -> tuple[float, float]:

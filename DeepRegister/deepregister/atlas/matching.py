@@ -12,13 +12,14 @@ from .segmenter import Segmenter, load_segmenter
 from .shares import WHOLE
 
 MAX_CHANNELS = 6
+MIN_CERTAINTY = 0.8  # worse labels guide less well than the intensities
 INTENSITY_WEIGHT = 0.17
 
 
 def labelled_pair(model: PathLike, pair: Pair) -> Pair | None:
     """The pair with the network's labels as channels, and faint intensities for all the rest.
 
-    None if either scan is unlike those that the network has learnt from.
+    None if either scan is unlike those that the network has learnt from, or it is unsure.
     """
     segmenter = load_segmenter(model, pair.fixed.values.device)
     fixed = _channels(segmenter, pair.fixed)
@@ -34,7 +35,7 @@ def labelled_recipe(usual: Recipe) -> Recipe:
 
 def _channels(segmenter: Segmenter, scan: Volume) -> Volume | None:
     shares = segmenter.shares_if_familiar(Volume(scan.values.cpu(), scan.grid), "the image")
-    if shares is None:
+    if shares is None or shares.certainty < MIN_CERTAINTY:
         return None
     codes = _codes(segmenter.structures.classes)
     found = codes[:, shares.first.long()].lerp_(

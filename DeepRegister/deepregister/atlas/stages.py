@@ -38,7 +38,9 @@ def plan_stages(settings: AtlasSettings, labelled: int, scans: int, trained: boo
     first = (1e-3, 1e-3) if published else (2e-3, 3e-3)
     later = (5e-4, 1e-4) if published else (WARM_RATE * first[0], WARM_RATE * first[1])
     if method == "self_training":
-        lessons = (Lesson.PATCHES,) * (PATCH_LESSONS if 2 * labelled < scans else 1) + (Lesson.PAIRS,)
+        lessons = (Lesson.PATCHES,) * (PATCH_LESSONS if 2 * labelled < scans else 1) + (
+            Lesson.PAIRS,
+        )
         return [Stage("training", lessons, *(later if trained else first))]
     rates = later if trained else first
     registration = Stage("registration alone", (Lesson.PAIRS,), *rates)

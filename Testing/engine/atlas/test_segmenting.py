@@ -9,15 +9,17 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import deepregister
-from deepregister.atlas import segmenter
+from deepregister.atlas import matching, segmenter
 from deepregister.atlas.api import fuse_labels, segment, segment_folder
 from deepregister.atlas.example import SEGMENTS, example_case
+from deepregister.atlas.layout import Layout
 from deepregister.atlas.placement import MIRROR, Template
 from deepregister.cli import main
 from deepregister.errors import InputError
 from deepregister.files.images import image_to_sitk, write_image
 from deepregister.files.labels import read_labels, write_labels
 from deepregister.geometry.grid import Grid, affine_matrix
+from deepregister.geometry.volume import Volume
 from deepregister.networks.archive import Archive, model_file
 from deepregister.networks.card import read_card
 from deepregister.preparation import normalized
@@ -101,11 +103,22 @@ def test_tiles_give_what_one_piece_gives(model, monkeypatch):
     assert dice(segment(scan, model).labels, whole.labels) > 0.97
 
 
-def test_the_same_model_registers(model):
+@pytest.mark.parametrize("least_certainty", [0.0, 1.0])
+def test_the_same_model_registers_by_its_labels_if_it_is_sure(model, monkeypatch, least_certainty):
+    monkeypatch.setattr(matching, "MIN_CERTAINTY", least_certainty)
     (fixed, truth), (moving, labels) = example_case(20), example_case(21)
     result = deepregister.register(fixed, moving, model=model)
     assert dice(warp_labels(labels, result.transform, fixed.grid), truth) > dice(labels, truth)
-    assert not result.outcome.notes
+    assert len(result.outcome.notes) == least_certainty
+
+
+def test_thick_slices_are_turned_in_their_plane_but_never_tilted():
+    grid = Grid.axis_aligned((8, 30, 30), (10.0, 1.5, 1.5))
+    scan = Volume(torch.rand(1, *grid.shape), grid)
+    layout = Layout(Template(scan, False), (10.0, 1.5, 1.5), ((1, 2, 2),), grid.shape)
+    pose = affine_matrix(Rotation.from_euler("zx", [50, 35], degrees=True).as_matrix(), [0, 0, 0])
+    cosines = np.sum(layout.upright(scan, pose).grid.axes * grid.axes, axis=0)
+    assert np.degrees(np.arccos(cosines.clip(max=1))) == pytest.approx([0, 50, 50], abs=0.01)
 
 
 def test_scans_unlike_the_models_are_refined_on_their_intensities(model):
