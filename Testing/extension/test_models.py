@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import slicer
 
@@ -36,7 +37,9 @@ def test_fast_is_the_bundled_model_without_refinement(scene):
 def test_unusable_model_is_refused_with_the_reason(scene, demo, tmp_path, fault, reason):
     file = tmp_path / "other.safetensors"
     if fault != "gone":
-        Archive("model", {"networks": {}, "card": {"task": "classification"}}, {}).write(file)
+        Archive(
+            "model", {"networks": {}, "card": {"task": "classification"}}, {"x": np.ones(1)}
+        ).write(file)
     if fault == "cut":
         file.write_bytes(file.read_bytes()[:-9])
     ui = open_panel("DeepRegister")

@@ -157,7 +157,7 @@ def test_the_published_schedule():
 
 
 def test_in_semi_deepatlas_the_partners_stay_as_they_were(lessons):
-    stage = plan_stages(replace(PUBLISHED, method="semi"), 2, trained=False)[-1]
+    stage = plan_stages(replace(PUBLISHED, method="semi"), 2, 20, trained=False)[-1]
     lessons.begin(stage)
     before = copy.deepcopy(lessons.partners)
     for lesson in stage.lessons:

@@ -192,7 +192,9 @@ def test_the_shell(cohort, model, tmp_path, capsys):
     assert shell(cohort, "--model", model, "-o", tmp_path / "all") == 0
     assert len(list((tmp_path / "all").glob("*.seg.nrrd"))) == 8
     other = tmp_path / "other.safetensors"
-    Archive("model", {"networks": {}, "card": {"task": "registration"}}, {}).write(other)
+    Archive("model", {"networks": {}, "card": {"task": "registration"}}, {"x": np.ones(1)}).write(
+        other
+    )
     assert shell(scan, "--model", other, "-o", tmp_path / "no.nrrd") == 2
     assert "not for segmentation" in capsys.readouterr().err
 

@@ -167,7 +167,7 @@ def test_other_files_are_refused_with_the_reason(model_file, tmp_path, monkeypat
     stored = archive.read_archive(model_file, "model")
     classifier = {"networks": {"classifier": {}}, "card": {"task": "classification"}}
     replace(stored, description=classifier).write(tmp_path / "classifier")
-    replace(stored, arrays={}).write(tmp_path / "hollow")
+    replace(stored, arrays={"x": np.ones(1)}).write(tmp_path / "hollow")
     save_file({"weight": np.ones(3)}, tmp_path / "foreign")
     with monkeypatch.context() as patch:
         patch.setattr(archive, "FORMAT_VERSION", 2)
