@@ -78,15 +78,16 @@ class Layout:
 
     def _upright_grid(self, grid: Grid, pose: np.ndarray) -> Grid:
         wanted = polar(pose[:3, :3] @ self.template.volume.grid.axes)[0]
-        if not self.is_flat and all(map(_has_thick_slices, (grid.spacing_mm, self.spacing_mm))):
+        spacing_mm = np.array(self.spacing_mm)
+        if not self.is_flat and all(map(_has_thick_slices, (grid.spacing_mm, spacing_mm))):
             # Tilting such a stack would blur it, and a tilt found from it is seldom right.
-            thick, normal = np.argmax(self.spacing_mm), grid.axes[:, grid.spacing_mm.argmax()]
+            thick, normal = spacing_mm.argmax(), grid.axes[:, grid.spacing_mm.argmax()]
             normal = normal * np.copysign(1, normal @ wanted[:, thick])
             wanted = Rotation.align_vectors([normal], [wanted[:, thick]])[0].as_matrix() @ wanted
         cosines = wanted.T @ grid.axes
         order = linear_sum_assignment(np.abs(cosines), maximize=True)[1]
         nearest = cosines[range(3), order]
-        spacing_mm, own_mm = np.array(self.spacing_mm), grid.spacing_mm[order]
+        own_mm = grid.spacing_mm[order]
         if np.abs(nearest).min() > np.cos(np.radians(MAX_TILT_DEGREES)):
             axes, extent_mm = grid.axes[:, order] * np.sign(nearest), grid.extent_mm[order]
             alike = np.abs(own_mm / spacing_mm - 1) < SPACING_TOLERANCE
@@ -100,8 +101,8 @@ class Layout:
         return Grid(as_shape(shape), affine_matrix(steps, grid.center_mm - steps @ (shape - 1) / 2))
 
 
-def _has_thick_slices(spacing_mm: np.ndarray | tuple[float, ...]) -> bool:
-    return bool(max(spacing_mm) > THICK_SLICE_RATIO * np.median(spacing_mm))
+def _has_thick_slices(spacing_mm: np.ndarray) -> bool:
+    return bool(spacing_mm.max() > THICK_SLICE_RATIO * np.median(spacing_mm))
 
 
 def _moments(volume: Volume) -> tuple[float, float]:
