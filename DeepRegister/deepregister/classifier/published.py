@@ -59,7 +59,9 @@ class PublishedClassifier:
 
     @torch.no_grad()
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        return self.network(torch.from_numpy(inputs))[:, 0].double().sigmoid().numpy()
+        # One by one: in a batch, rounding would rank equal deformations by their row.
+        logits = [self.network(each[None].clone()) for each in torch.from_numpy(inputs)]
+        return torch.cat(logits)[:, 0].double().sigmoid().numpy()
 
 
 def _network(flattened: int, seed: int = 0) -> nn.Module:
