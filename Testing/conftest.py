@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from deepregister.threads import share_cores
+
+share_cores()  # the tests start processes of their own
+
 DATA = Path(os.environ.get("DEEPREGISTER_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
